@@ -81,3 +81,14 @@ const (
 	// member's heartbeats, and so will take the member for stale.
 	ReasonHeartbeatRefused = "HeartbeatRefused"
 )
+
+// Reasons of the Warning events on a Service that has AnnotationImport. Such a
+// Service also gets ReasonInvalidAnnotation, ReasonServiceIneligible, and an import's reasons.
+const (
+	// ReasonUnknownCluster means that AnnotationImportClusters names no member of the fleet.
+	ReasonUnknownCluster = "UnknownCluster"
+	// ReasonPortNotFound means that one of the Service's ports matches none of the import's.
+	ReasonPortNotFound = "PortNotFound"
+	// ReasonLocalTrafficPolicy means that kube-proxy keeps the Service's calls on the caller's node.
+	ReasonLocalTrafficPolicy = "LocalTrafficPolicy"
+)

@@ -13,6 +13,17 @@ const (
 	AnnotationAffinity = prefix + "affinity"
 	// AnnotationConsumers lists, with commas, the members that may import.
 	AnnotationConsumers = prefix + "consumers"
+	// AnnotationMinReady is 1 to 10000, default 1. While the chosen exporters
+	// have fewer ready pods, the next in line get calls too.
+	AnnotationMinReady = prefix + "min-ready"
+)
+
+// Annotations that users set on a Service of their own.
+const (
+	// AnnotationImport names the fleet service, of the same namespace, whose endpoints fill the Service.
+	AnnotationImport = prefix + "import"
+	// AnnotationImportClusters lists, with commas, the only exporters to take endpoints from.
+	AnnotationImportClusters = prefix + "import-clusters"
 )
 
 // Annotations that users set on a MultiClusterService.
@@ -37,6 +48,9 @@ const (
 	AnnotationRegion = prefix + "region"
 	// AnnotationLeaving, with any value, withdraws all of the member's exports.
 	AnnotationLeaving = prefix + "leaving"
+	// AnnotationDrain, if "true", makes each of the member's exports give way
+	// wherever another cluster has a ready pod.
+	AnnotationDrain = prefix + "drain"
 )
 
 // Labels that fleetnet sets.
@@ -46,6 +60,8 @@ const (
 	// LabelImport, on a derived Service, an imported EndpointSlice or a standard
 	// ServiceImport, names the imported service.
 	LabelImport = prefix + "service-import"
+	// LabelFilledService, on an EndpointSlice that fills a user's Service, names that Service.
+	LabelFilledService = prefix + "filled-service"
 	// LabelSourceCluster, on an imported EndpointSlice, names its exporter.
 	LabelSourceCluster = prefix + "source-cluster"
 	// LabelTraffic, on an imported EndpointSlice, is a Traffic value.
@@ -80,6 +96,6 @@ const (
 	TrafficDistant Traffic = "Distant"
 	// TrafficStandby slices lost by priority.
 	TrafficStandby Traffic = "Standby"
-	// TrafficDrained slices come from an export of weight 0.
+	// TrafficDrained slices come from an export of weight 0, or from a drained member.
 	TrafficDrained Traffic = "Drained"
 )

@@ -72,6 +72,12 @@ type ServiceProperties struct {
 	// Affinity says which clusters an importer prefers. Empty means none.
 	// +optional
 	Affinity Affinity `json:"affinity,omitempty"`
+	// MinReady is the fewest ready pods that an importer's calls should share. Empty means 1.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=10000
+	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
+	MinReady int32 `json:"minReady,omitempty"`
 	// +optional
 	ExportedLabels map[string]string `json:"exportedLabels,omitempty"`
 	// +optional
@@ -120,6 +126,11 @@ type ClusterStatus struct {
 	// Drained is true while the exporter's weight is 0.
 	// +optional
 	Drained bool `json:"drained,omitempty"`
+	// Draining is true while the exporter's whole cluster is drained. It then gets
+	// calls only if no other live exporter has a ready pod. Its priority is given
+	// as 1000, so that importers that do not know this field avoid it too.
+	// +optional
+	Draining bool `json:"draining,omitempty"`
 	// SameRegion is true if the exporter is known to be in the importer's region.
 	// +optional
 	SameRegion bool `json:"sameRegion,omitempty"`

@@ -121,6 +121,12 @@ spec:
                       description: Drained is true while the exporter's weight is
                         0.
                       type: boolean
+                    draining:
+                      description: |-
+                        Draining is true while the exporter's whole cluster is drained. It then gets
+                        calls only if no other live exporter has a ready pod. Its priority is given
+                        as 1000, so that importers that do not know this field avoid it too.
+                      type: boolean
                     exposure:
                       description: Exposure is how the exporter limits access to its
                         own Service.
@@ -192,6 +198,16 @@ spec:
                 maxItems: 2
                 type: array
                 x-kubernetes-list-type: atomic
+              minReady:
+                description: MinReady is the fewest ready pods that an importer's
+                  calls should share. Empty means 1.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: self >= 0
               observedGeneration:
                 description: |-
                   ObservedGeneration is the generation that the hub has answered. It tells

@@ -23,21 +23,21 @@ type portKey struct {
 type portRoles struct {
 	service  netv1alpha1.MergedService
 	importer string
-	ready    map[portKey]map[string]bool
+	ready    map[portKey]map[string]int
 	roles    map[portKey]map[string]netv1alpha1.Traffic
 }
 
 func newPortRoles(service netv1alpha1.MergedService, importer string, sources map[string]source) portRoles {
-	p := portRoles{service, importer, map[portKey]map[string]bool{}, map[portKey]map[string]netv1alpha1.Traffic{}}
+	p := portRoles{service, importer, map[portKey]map[string]int{}, map[portKey]map[string]netv1alpha1.Traffic{}}
 	for _, s := range sources {
 		if !hasReady(s.endpoints) {
 			continue
 		}
 		for _, served := range p.servedBy(s) {
 			if p.ready[served] == nil {
-				p.ready[served] = map[string]bool{}
+				p.ready[served] = map[string]int{}
 			}
-			p.ready[served][s.cluster] = true
+			p.ready[served][s.cluster]++
 		}
 	}
 	return p

@@ -97,7 +97,7 @@ func (o outcome) degraded() []metav1.Condition {
 	}
 	if unknown := o.UnknownAnnotations; len(unknown) > 0 {
 		faults.Add(netv1alpha1.ReasonOptionIgnored, fmt.Sprintf(
-			"a ServiceExport has no annotation %s; it takes priority, affinity, weight and consumers", text.Few(unknown, 5)))
+			"a ServiceExport has no annotation %s; it takes priority, affinity, min-ready, weight and consumers", text.Few(unknown, 5)))
 	}
 	return faults.Degraded()
 }
@@ -106,7 +106,7 @@ func (o outcome) degraded() []metav1.Condition {
 func standardFault(export state.Export) string {
 	switch {
 	case export.KeptDespiteCRDFault && export.CRDUnreadable:
-		return exports.KeptNotice + ", and keeps its last priority, weight, affinity and consumers " +
+		return exports.KeptNotice + ", and keeps its last priority, weight, affinity, min-ready and consumers " +
 			"unless the fleet's ServiceExport sets others, but " + export.CRDFault.Message
 	case export.KeptDespiteCRDFault:
 		return exports.KeptNotice + ", but " + export.CRDFault.Message

@@ -17,8 +17,11 @@ import (
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
-// ReasonAffinityConflict is the one reason that the standard does not define.
-const ReasonAffinityConflict mcsv1beta1.ServiceExportConditionReason = "AffinityConflict"
+// The reasons that the standard does not define.
+const (
+	ReasonAffinityConflict mcsv1beta1.ServiceExportConditionReason = "AffinityConflict"
+	ReasonMinReadyConflict mcsv1beta1.ServiceExportConditionReason = "MinReadyConflict"
+)
 
 // Export is one cluster's version of a service.
 type Export struct {
@@ -136,6 +139,13 @@ var properties = []property{
 		reason: ReasonAffinityConflict, name: "affinity",
 		value:   func(e Export) string { return string(cmp.Or(e.Affinity, "none")) },
 		differs: func(winner, other Export) bool { return other.Affinity != "" && other.Affinity != winner.Affinity },
+	},
+	{
+		reason: ReasonMinReadyConflict, name: "min-ready",
+		value: func(e Export) string { return fmt.Sprint(max(e.MinReady, 1)) },
+		differs: func(winner, other Export) bool {
+			return other.MinReady != 0 && other.MinReady != max(winner.MinReady, 1)
+		},
 	},
 }
 

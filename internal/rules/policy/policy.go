@@ -18,13 +18,18 @@ import (
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
+// MaxPriority is the priority that is last in line.
+const MaxPriority = maxNumber
+
 const (
 	maxNumber    = 1000
+	maxMinReady  = 10000
 	maxConsumers = 1000
 )
 
 var keys = []string{
 	netv1alpha1.AnnotationWeight, netv1alpha1.AnnotationPriority, netv1alpha1.AnnotationAffinity, netv1alpha1.AnnotationConsumers,
+	netv1alpha1.AnnotationMinReady,
 }
 
 // Policy is what the annotations of one export say.
@@ -32,6 +37,7 @@ type Policy struct {
 	netv1alpha1.ExportPolicy
 
 	Affinity netv1alpha1.Affinity
+	MinReady int32
 }
 
 // Parse reads the annotations of a service's ServiceExports: one of each API,
@@ -41,6 +47,7 @@ func Parse(lastGood Policy, annotations ...map[string]string) (p Policy, problem
 	p.Priority = read(&problems, annotations, netv1alpha1.AnnotationPriority, lastGood.Priority, parseNumber)
 	p.Affinity = read(&problems, annotations, netv1alpha1.AnnotationAffinity, lastGood.Affinity, parseAffinity)
 	p.Consumers = read(&problems, annotations, netv1alpha1.AnnotationConsumers, lastGood.Consumers, parseConsumers)
+	p.MinReady = read(&problems, annotations, netv1alpha1.AnnotationMinReady, lastGood.MinReady, parseMinReady)
 	return p, problems
 }
 
@@ -99,6 +106,14 @@ func parseNumber(value string) (int32, error) {
 	number, err := strconv.ParseInt(value, 10, 32)
 	if err != nil || number < 0 || number > maxNumber {
 		return 0, fmt.Errorf("it must be a whole number from 0 to %d", maxNumber)
+	}
+	return int32(number), nil
+}
+
+func parseMinReady(value string) (int32, error) {
+	number, err := strconv.ParseInt(value, 10, 32)
+	if err != nil || number < 1 || number > maxMinReady {
+		return 0, fmt.Errorf("it must be a number of pods from 1 to %d", maxMinReady)
 	}
 	return int32(number), nil
 }

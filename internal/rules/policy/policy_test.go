@@ -17,13 +17,22 @@ const (
 	priority  = netv1alpha1.AnnotationPriority
 	affinity  = netv1alpha1.AnnotationAffinity
 	consumers = netv1alpha1.AnnotationConsumers
+	minReady  = netv1alpha1.AnnotationMinReady
 )
 
-var lastGood = Policy{netv1alpha1.ExportPolicy{Priority: 7, Drained: true, Consumers: []string{"old"}}, netv1alpha1.AffinityRemote}
+var lastGood = Policy{
+	ExportPolicy: netv1alpha1.ExportPolicy{Priority: 7, Drained: true, Consumers: []string{"old"}},
+	Affinity:     netv1alpha1.AffinityRemote, MinReady: 4,
+}
 
 func TestValuesAsPeopleTypeThem(t *testing.T) {
-	got, problems := Parse(lastGood, map[string]string{weight: " 0\n", priority: "010", affinity: "LOCAL ", consumers: " B ,a,\n c,, a,"})
-	want := Policy{netv1alpha1.ExportPolicy{Priority: 10, Drained: true, Consumers: []string{"a", "b", "c"}}, netv1alpha1.AffinityLocal}
+	got, problems := Parse(lastGood, map[string]string{
+		weight: " 0\n", priority: "010", affinity: "LOCAL ", consumers: " B ,a,\n c,, a,", minReady: " 3",
+	})
+	want := Policy{
+		ExportPolicy: netv1alpha1.ExportPolicy{Priority: 10, Drained: true, Consumers: []string{"a", "b", "c"}},
+		Affinity:     netv1alpha1.AffinityLocal, MinReady: 3,
+	}
 	if diff := cmp.Diff(want, got); diff != "" || len(problems) > 0 {
 		t.Errorf("problems %v (-want +got):\n%s", problems, diff)
 	}
@@ -33,10 +42,10 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestABadValueIsNamedAndKeepsTheLastGoodOne(t *testing.T) {
-	good := map[string]string{weight: "0", priority: "7", affinity: "remote", consumers: "old"}
+	good := map[string]string{weight: "0", priority: "7", affinity: "remote", consumers: "old", minReady: "4"}
 	for key, values := range map[string][]string{
 		weight: {"", "heavy", "-1", "1001", "0.5"}, priority: {"high", "1e2", "99999999999"},
-		affinity: {"", "near"}, consumers: {"", " , ", "*", "a;b", `["a"]`},
+		affinity: {"", "near"}, consumers: {"", " , ", "*", "a;b", `["a"]`}, minReady: {"", "0", "25%", "10001"},
 	} {
 		for _, value := range values {
 			annotations := maps.Clone(good)
@@ -70,7 +79,7 @@ func TestAMisspeltKeyKeepsTheLastGoodValueUnlessTheRightOneIsThereToo(t *testing
 func TestTheTwoKindsOfExportMustAgree(t *testing.T) {
 	got, problems := Parse(lastGood, map[string]string{priority: "1", consumers: "a,b"},
 		map[string]string{priority: "2", consumers: "b, a", affinity: "local"})
-	want := Policy{netv1alpha1.ExportPolicy{Priority: 7, Consumers: []string{"a", "b"}}, netv1alpha1.AffinityLocal}
+	want := Policy{ExportPolicy: netv1alpha1.ExportPolicy{Priority: 7, Consumers: []string{"a", "b"}}, Affinity: netv1alpha1.AffinityLocal}
 	if !cmp.Equal(got, want) || len(problems) != 1 || !strings.HasPrefix(problems[0].Message, "annotation "+priority+" ") {
 		t.Errorf("got %+v with %v", got, problems)
 	}

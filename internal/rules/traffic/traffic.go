@@ -2,33 +2,40 @@
 package traffic
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 )
 
+type exporter = netv1alpha1.ClusterStatus
+
 // Assign returns the role of each exporter's endpoints in one importer. Ready
-// tells which exporters have a ready endpoint. An exporter that is missing
-// from the result is withdrawn.
-func Assign(service netv1alpha1.MergedService, importer string, ready map[string]bool) map[string]netv1alpha1.Traffic {
+// counts each exporter's ready pods. An exporter that is missing from the result is withdrawn.
+func Assign(service netv1alpha1.MergedService, importer string, ready map[string]int) map[string]netv1alpha1.Traffic {
 	// Clients of a headless service choose pods themselves, and must see them all.
 	headless := service.Type == netv1alpha1.Headless
-	canServe := func(c netv1alpha1.ClusterStatus) bool { return ready[c.Cluster] && (headless || !c.Drained) }
+	canServe := func(c exporter) bool { return ready[c.Cluster] > 0 && (headless || !c.Drained) }
 
 	// A stale cluster may only have lost its link to the hub, so it stays
 	// unless another is known to be able to take over.
 	clusters := service.Clusters
-	if slices.ContainsFunc(clusters, func(c netv1alpha1.ClusterStatus) bool { return !c.Stale && canServe(c) }) {
-		clusters = slices.DeleteFunc(slices.Clone(clusters), func(c netv1alpha1.ClusterStatus) bool { return c.Stale })
+	if slices.ContainsFunc(clusters, func(c exporter) bool { return !c.Stale && canServe(c) }) {
+		clusters = slices.DeleteFunc(slices.Clone(clusters), func(c exporter) bool { return c.Stale })
 	}
+	drainsHold := slices.ContainsFunc(clusters, func(c exporter) bool { return !c.Draining && canServe(c) })
+	isDrained := func(c exporter) bool { return c.Drained && !headless || c.Draining && drainsHold }
 
-	// With nothing ready all stay active, so that pods which still serve are used.
-	bestPriority, bestDistance := int32(math.MaxInt32), math.MaxInt
-	for _, c := range clusters {
-		d := distance(service.Affinity, importer, c)
-		if canServe(c) && (c.Priority < bestPriority || c.Priority == bestPriority && d < bestDistance) {
-			bestPriority, bestDistance = c.Priority, d
+	rankOf := func(c exporter) rank { return rank{c.Priority, distance(service.Affinity, importer, c)} }
+	inLine := slices.DeleteFunc(slices.Clone(clusters), isDrained)
+	slices.SortFunc(inLine, func(a, b exporter) int { return rankOf(a).compare(rankOf(b)) })
+	// With too few ready pods all stay active. With none, pods that still serve as they terminate are then used.
+	lastNeeded, pods := rank{math.MaxInt32, math.MaxInt}, 0
+	for _, c := range inLine {
+		if pods += ready[c.Cluster]; pods >= MinReady(service) {
+			lastNeeded = rankOf(c)
+			break
 		}
 	}
 
@@ -36,12 +43,12 @@ func Assign(service netv1alpha1.MergedService, importer string, ready map[string
 	for _, c := range clusters {
 		role := netv1alpha1.TrafficActive
 		switch {
-		case headless:
-		case c.Drained:
+		case isDrained(c):
 			role = netv1alpha1.TrafficDrained
-		case c.Priority > bestPriority:
+		case headless:
+		case c.Priority > lastNeeded.priority:
 			role = netv1alpha1.TrafficStandby
-		case c.Priority == bestPriority && distance(service.Affinity, importer, c) > bestDistance:
+		case rankOf(c).compare(lastNeeded) > 0:
 			role = netv1alpha1.TrafficDistant
 		}
 		roles[c.Cluster] = role
@@ -49,8 +56,21 @@ func Assign(service netv1alpha1.MergedService, importer string, ready map[string
 	return roles
 }
 
-// distance ranks an exporter by affinity: the lowest is preferred.
-func distance(affinity netv1alpha1.Affinity, importer string, c netv1alpha1.ClusterStatus) int {
+// MinReady returns how many ready pods an importer's calls should share.
+func MinReady(service netv1alpha1.MergedService) int { return int(max(service.MinReady, 1)) }
+
+// rank is an exporter's place in line: the lowest is preferred.
+type rank struct {
+	priority int32
+	distance int
+}
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(r.priority, other.priority), cmp.Compare(r.distance, other.distance))
+}
+
+// distance ranks an exporter by affinity.
+func distance(affinity netv1alpha1.Affinity, importer string, c exporter) int {
 	own := c.Cluster == importer
 	switch {
 	case affinity == netv1alpha1.AffinityRemote && own, affinity == netv1alpha1.AffinityLocal && !own && c.SameRegion:

@@ -12,10 +12,11 @@ import (
 type cluster = netv1alpha1.ClusterStatus
 
 func TestRoles(t *testing.T) {
-	// The importer is "a". Each role is shown by its first three letters, and a withdrawn cluster by "-".
+	// The importer is "a". Ready has a letter for each ready pod. Each role is shown by its first three letters, and a withdrawn cluster by "-".
 	for name, test := range map[string]struct {
 		affinity    netv1alpha1.Affinity
 		headless    bool
+		minReady    int32
 		clusters    [3]cluster
 		ready, want string
 	}{
@@ -47,14 +48,34 @@ func TestRoles(t *testing.T) {
 			clusters: [3]cluster{{Stale: true}, {Drained: true}, {Stale: true}}, ready: "abc", want: "Act Dra Act"},
 		"a headless service lists every live pod": {
 			headless: true, affinity: "Local", clusters: [3]cluster{{Stale: true}, {Drained: true}, {Priority: 9}}, ready: "abc", want: "- Act Act"},
+		"too few pods bring in the next priority": {
+			minReady: 3, clusters: [3]cluster{{}, {Priority: 1}, {Priority: 2}}, ready: "abbc", want: "Act Act Sta"},
+		"and the one after that": {
+			minReady: 3, clusters: [3]cluster{{}, {Priority: 1}, {Priority: 2}}, ready: "abc", want: "Act Act Act"},
+		"just enough do not": {
+			minReady: 3, clusters: [3]cluster{{}, {}, {Priority: 1}}, ready: "aabc", want: "Act Act Sta"},
+		"affinity widens before priority does": {
+			minReady: 2, affinity: "Local", clusters: [3]cluster{2: {Priority: 1}}, ready: "abc", want: "Act Act Sta"},
+		"and holds within the next priority": {
+			minReady: 2, affinity: "Local", clusters: [3]cluster{1: {Priority: 1, SameRegion: true}, 2: {Priority: 1}}, ready: "abc", want: "Act Act Dis"},
+		"too few pods bring in no stale, drained or draining cluster": {
+			minReady: 9, clusters: [3]cluster{{}, {Stale: true}, {Draining: true}}, ready: "abc", want: "Act - Dra"},
+		"a draining member gives way to any standby": {
+			affinity: "Local", clusters: [3]cluster{{Draining: true}, {Priority: 1000}, {Drained: true}}, ready: "abc", want: "Dra Act Dra"},
+		"but never empties a service": {
+			clusters: [3]cluster{{Draining: true}, {}, {Drained: true}}, ready: "ac", want: "Act Act Dra"},
+		"nor leaves it to a stale cluster": {
+			clusters: [3]cluster{{Draining: true}, {Stale: true}}, ready: "ab", want: "Act - Act"},
+		"a draining member leaves a headless service too": {
+			headless: true, clusters: [3]cluster{{Draining: true}}, ready: "ab", want: "Dra Act Act"},
 	} {
-		service, ready := netv1alpha1.MergedService{Clusters: test.clusters[:]}, map[string]bool{}
-		service.Affinity = test.affinity
+		service, ready := netv1alpha1.MergedService{Clusters: test.clusters[:]}, map[string]int{}
+		service.Affinity, service.MinReady = test.affinity, test.minReady
 		if test.headless {
 			service.Type = netv1alpha1.Headless
 		}
 		for i, name := range []string{"a", "b", "c"} {
-			service.Clusters[i].Cluster, ready[name] = name, strings.Contains(test.ready, name)
+			service.Clusters[i].Cluster, ready[name] = name, strings.Count(test.ready, name)
 		}
 		roles := Assign(service, "a", ready)
 		var got []string
@@ -71,24 +92,29 @@ func TestRoles(t *testing.T) {
 	}
 }
 
-func TestAServiceWithAReadyUndrainedPodAlwaysHasAnActiveOne(t *testing.T) {
+func TestAsManyPodsGetCallsAsMinReadyAsksAndTheExportersHave(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		coin := func() bool { return random.IntN(3) == 0 }
 		var service netv1alpha1.MergedService
-		service.Affinity = []netv1alpha1.Affinity{"", "Local", "Remote"}[random.IntN(3)]
-		ready, couldServe := map[string]bool{}, false
+		service.Affinity, service.MinReady = []netv1alpha1.Affinity{"", "Local", "Remote"}[random.IntN(3)], random.Int32N(6)
+		ready, couldServe, inGoodStanding := map[string]int{}, false, 0
 		for i := range 1 + random.IntN(4) {
-			c := cluster{Cluster: fmt.Sprint(i), Priority: random.Int32N(3), Drained: coin(), SameRegion: coin(), Stale: coin()}
-			service.Clusters, ready[c.Cluster] = append(service.Clusters, c), !coin()
-			couldServe = couldServe || ready[c.Cluster] && !c.Drained
+			c := cluster{Cluster: fmt.Sprint(i), Priority: random.Int32N(3), Drained: coin(), Draining: coin(), SameRegion: coin(), Stale: coin()}
+			service.Clusters, ready[c.Cluster] = append(service.Clusters, c), random.IntN(3)
+			couldServe = couldServe || ready[c.Cluster] > 0 && !c.Drained
+			if !c.Drained && !c.Draining && !c.Stale {
+				inGoodStanding += ready[c.Cluster]
+			}
 		}
-		serves := false
+		serving := 0
 		for name, role := range Assign(service, "0", ready) {
-			serves = serves || role == netv1alpha1.TrafficActive && ready[name]
+			if role == netv1alpha1.TrafficActive {
+				serving += ready[name]
+			}
 		}
-		if serves != couldServe {
-			t.Fatalf("seed %d: serves is %t for %+v with %v ready", seed, serves, service, ready)
+		if serving > 0 != couldServe || serving < min(inGoodStanding, int(service.MinReady)) {
+			t.Fatalf("seed %d: %d pods get calls for %+v with %v ready", seed, serving, service, ready)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 	"github.com/fleetnet/fleetnet/internal/rules/admission"
 	"github.com/fleetnet/fleetnet/internal/rules/merge"
+	"github.com/fleetnet/fleetnet/internal/rules/policy"
 	"github.com/fleetnet/fleetnet/internal/rules/seniority"
 )
 
@@ -133,6 +134,9 @@ func (s Service) view(importer members.Member, includes func(Export) bool) (view
 		cluster := netv1alpha1.ClusterStatus{
 			Cluster: export.Member.Name, Priority: spec.Policy.Priority, Drained: spec.Policy.Drained, Stale: export.Member.Stale,
 			SameRegion: importer.Region != "" && importer.Region == export.Member.Region, Exposure: spec.Exposure,
+		}
+		if export.Member.Draining {
+			cluster.Draining, cluster.Priority = true, policy.MaxPriority
 		}
 		if export.Member.Name == importer.Name {
 			cluster.PodRanges = importer.PodRanges.String()

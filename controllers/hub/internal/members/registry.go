@@ -39,6 +39,9 @@ type Member struct {
 	PodRanges admission.PodRanges
 	// PodRangesProblem says what is wrong with the annotation that declares them, if anything.
 	PodRangesProblem string
+	// Draining members give way to all others. DrainProblem says what is wrong with the annotation that asks for it, if anything.
+	Draining     bool
+	DrainProblem string
 	// Silent members have missed a heartbeat.
 	Silent bool
 	// Membership is nil if the member has no InternalMemberCluster.
@@ -55,6 +58,8 @@ type Registry struct {
 	subscribers []func(member string)
 	// goodRanges holds, by hub namespace, the last pod ranges that could be read.
 	goodRanges sync.Map
+	// draining holds the hub namespaces whose drain annotation was true when it could last be read.
+	draining sync.Map
 
 	mu             sync.RWMutex
 	detector       liveness.Detector
@@ -100,6 +105,7 @@ func (r *Registry) namespaceChanged(old, current *corev1.Namespace) {
 	name := cmp.Or(current, old).Name
 	if member, ok := names.Member(name); ok {
 		r.rememberPodRanges(name, current)
+		r.rememberDrain(name, current)
 		r.notify(member)
 	}
 }
@@ -117,6 +123,7 @@ func (r *Registry) ByNamespace(namespace string) (Member, bool) {
 		Membership: r.Memberships.Get(types.NamespacedName{Namespace: namespace, Name: name}),
 	}
 	member.PodRanges, member.PodRangesProblem = r.podRanges(ns)
+	member.Draining, member.DrainProblem = r.drain(ns)
 	_, markedLeaving := ns.Annotations[netv1alpha1.AnnotationLeaving]
 	toldToLeave := member.Membership != nil && member.Membership.Spec.State == clusterv1beta1.ClusterStateLeave
 	member.Name, member.Leaving = name, markedLeaving || toldToLeave || ns.DeletionTimestamp != nil

@@ -69,6 +69,9 @@ func policyAnnotations(spec *netv1alpha1.InternalServiceExportSpec) map[string]s
 	if spec.Affinity != "" {
 		annotations[netv1alpha1.AnnotationAffinity] = string(spec.Affinity)
 	}
+	if spec.MinReady > 0 {
+		annotations[netv1alpha1.AnnotationMinReady] = strconv.Itoa(int(spec.MinReady))
+	}
 	if len(spec.Policy.Consumers) > 0 {
 		annotations[netv1alpha1.AnnotationConsumers] = strings.Join(spec.Policy.Consumers, ",")
 	}

@@ -66,7 +66,7 @@ func checkProperties(spec *netv1alpha1.InternalServiceExportSpec) *conditions.Pr
 func withLastGood(spec netv1alpha1.InternalServiceExportSpec, good netv1alpha1.ServiceProperties) *netv1alpha1.InternalServiceExportSpec {
 	spec.ExportedLabels, spec.ExportedAnnotations = good.ExportedLabels, good.ExportedAnnotations
 	if checkProperties(&spec) != nil {
-		good.Affinity = spec.Affinity
+		good.Affinity, good.MinReady = spec.Affinity, spec.MinReady
 		spec.ServiceProperties = good
 	}
 	return &spec
@@ -102,7 +102,7 @@ func policyOf(spec *netv1alpha1.InternalServiceExportSpec) policy.Policy {
 	if spec == nil {
 		return policy.Policy{}
 	}
-	return policy.Policy{ExportPolicy: spec.Policy, Affinity: spec.Affinity}
+	return policy.Policy{ExportPolicy: spec.Policy, Affinity: spec.Affinity, MinReady: spec.MinReady}
 }
 
 func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv1alpha1.InternalServiceExportSpec {
@@ -121,6 +121,7 @@ func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv
 			InternalTrafficPolicy: ptr.Deref(service.Spec.InternalTrafficPolicy, ""),
 			TrafficDistribution:   ptr.Deref(service.Spec.TrafficDistribution, ""),
 			Affinity:              p.Affinity,
+			MinReady:              p.MinReady,
 		},
 	}
 	spec.ServiceReference.UID = service.UID

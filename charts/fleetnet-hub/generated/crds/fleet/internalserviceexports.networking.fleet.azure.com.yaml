@@ -106,6 +106,16 @@ spec:
                 maxItems: 2
                 type: array
                 x-kubernetes-list-type: atomic
+              minReady:
+                description: MinReady is the fewest ready pods that an importer's
+                  calls should share. Empty means 1.
+                format: int32
+                maximum: 10000
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: self >= 0
               policy:
                 description: ExportPolicy says who gets an exporter's endpoints, and
                   when.
