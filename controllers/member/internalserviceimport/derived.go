@@ -22,6 +22,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
+	"github.com/fleetnet/fleetnet/internal/rules/merge"
 )
 
 // ensureDerived returns the derived Service as it now is, which is nil if there is none to use.
@@ -190,7 +191,7 @@ func shape(derived *corev1.Service, i state.Import) {
 func portsOf(merged []netv1alpha1.ServicePort, existing []corev1.ServicePort, serviceType corev1.ServiceType) []corev1.ServicePort {
 	var ports []corev1.ServicePort
 	for _, p := range merged {
-		port := corev1.ServicePort{Name: imports.PortName(merged, p), Protocol: p.Protocol, AppProtocol: p.AppProtocol, Port: p.Port}
+		port := corev1.ServicePort{Name: merge.PortName(merged, p), Protocol: p.Protocol, AppProtocol: p.AppProtocol, Port: p.Port}
 		port.TargetPort = intstr.FromInt32(p.Port)
 		old := slices.IndexFunc(existing, func(e corev1.ServicePort) bool { return e.Protocol == p.Protocol && e.Port == p.Port })
 		if old >= 0 && serviceType != corev1.ServiceTypeClusterIP {

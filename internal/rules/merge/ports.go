@@ -69,3 +69,20 @@ func describePorts(ports []netv1alpha1.ServicePort) string {
 	}
 	return "[" + text.Few(described, 20) + "]"
 }
+
+// PortName names a merged port in the derived Service and its slices. A union
+// can put an unnamed port beside others, which a Service does not allow.
+func PortName(all []netv1alpha1.ServicePort, port netv1alpha1.ServicePort) string {
+	if port.Name != "" || len(all) == 1 {
+		return port.Name
+	}
+	for attempt := 0; ; attempt++ {
+		name := fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port)
+		if attempt > 0 {
+			name = fmt.Sprintf("%s-%d", name, attempt)
+		}
+		if !slices.ContainsFunc(all, func(other netv1alpha1.ServicePort) bool { return other.Name == name }) {
+			return name
+		}
+	}
+}

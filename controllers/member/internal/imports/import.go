@@ -3,9 +3,6 @@ package imports
 
 import (
 	"encoding/json"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -164,21 +161,4 @@ func Remember(derived *metav1.ObjectMeta, service netv1alpha1.MergedService) {
 	}
 	encoded, _ := json.Marshal(service) // API types always encode.
 	metav1.SetMetaDataAnnotation(derived, annotationService, string(encoded))
-}
-
-// PortName names a merged port in the derived Service and its slices. A union
-// can put an unnamed port beside others, which a Service does not allow.
-func PortName(all []netv1alpha1.ServicePort, port netv1alpha1.ServicePort) string {
-	if port.Name != "" || len(all) == 1 {
-		return port.Name
-	}
-	for attempt := 0; ; attempt++ {
-		name := fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), port.Port)
-		if attempt > 0 {
-			name = fmt.Sprintf("%s-%d", name, attempt)
-		}
-		if !slices.ContainsFunc(all, func(other netv1alpha1.ServicePort) bool { return other.Name == name }) {
-			return name
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package endpointsliceimport
+package importslices
 
 import (
 	"context"
@@ -10,20 +10,40 @@ import (
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
+	"github.com/fleetnet/fleetnet/internal/fleet/records"
 	"github.com/fleetnet/fleetnet/internal/rules/admission"
+	"github.com/fleetnet/fleetnet/internal/rules/merge"
 )
+
+// Gather reads an import's sources from the member's stores.
+func Gather(ctx context.Context, member *state.Cluster, i state.Import) (Sources, error) {
+	self := member.Link.Member()
+	delivered, err := ownRecords(ctx, member, i.Import)
+	if err != nil {
+		return Sources{}, err
+	}
+	if i.Answered {
+		for _, record := range i.Hub.SliceImports.Find(records.SliceImportsByService, i.Key.String()) {
+			if record.Spec.EndpointSliceReference.ClusterID != self && !isWithdrawn(record) {
+				delivered = append(delivered, record)
+			}
+		}
+	}
+	return NewSources(i.Import, self, delivered, member.Clock.Now()), nil
+}
 
 // ownRecords returns this cluster's own part of a service as the hub would hand
 // it back. So an import follows its own pods whatever becomes of the hub.
-func (r *reconciler) ownRecords(ctx context.Context, i imports.Import) (own []*netv1alpha1.EndpointSliceImport, _ error) {
-	self := r.member.Link.Member()
+func ownRecords(ctx context.Context, member *state.Cluster, i imports.Import) (own []*netv1alpha1.EndpointSliceImport, _ error) {
+	self := member.Link.Member()
 	admitted := hubrecovery.IndexOfCluster(i.Service, self)
 	if admitted < 0 {
 		return nil, nil
 	}
-	export := r.member.Export(i.Key)
+	export := member.Export(i.Key)
 	if export.Spec == nil && !export.NoLastGoodSpec {
 		return nil, nil
 	}
@@ -32,8 +52,8 @@ func (r *reconciler) ownRecords(ctx context.Context, i imports.Import) (own []*n
 	if !export.HubHasPorts() {
 		ports = withImportedNumbers(i, self, ports)
 	}
-	for _, slice := range r.member.OwnSlices(i.Key) {
-		spec, err := r.member.SliceSpec(ctx, slice, export)
+	for _, slice := range member.OwnSlices(i.Key) {
+		spec, err := member.SliceSpec(ctx, slice, export)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +82,7 @@ func withImportedNumbers(i imports.Import, self string, exported []netv1alpha1.S
 	ports := slices.Clone(exported)
 	for n, port := range ports {
 		for _, imported := range i.Service.Ports {
-			if imported.Name == port.Name && imported.Protocol == port.Protocol && served.Has(imports.PortName(i.Service.Ports, imported)) {
+			if imported.Name == port.Name && imported.Protocol == port.Protocol && served.Has(merge.PortName(i.Service.Ports, imported)) {
 				ports[n].Port = imported.Port
 			}
 		}

@@ -1,4 +1,4 @@
-package endpointsliceimport
+package importslices
 
 import (
 	"fmt"
@@ -67,7 +67,7 @@ func (c cluster) converge(t *testing.T, random *rand.Rand) sets.Set[string] {
 	throughout := c.served()
 	for range 4 {
 		i.Slices = slices.Collect(maps.Values(c))
-		p := diff(desiredSlices(i, "member-0", delivered, time.Time{}))
+		p := NewSources(i, "member-0", delivered, time.Time{}).PlanDerived()
 		if len(p.create)+len(p.widen)+len(p.update)+len(p.remove) == 0 {
 			return throughout
 		}
@@ -112,12 +112,12 @@ func TestTheLastReadySliceStaysUntilTheHubHasSynced(t *testing.T) {
 	i.Service.Clusters = []netv1alpha1.ClusterStatus{{Cluster: "withdrawn"}, {Cluster: "away", Stale: true}}
 	i.Recovery.Members = map[string]hubrecovery.State{"withdrawn": hubrecovery.Synced, "away": hubrecovery.Syncing}
 	pods := []discoveryv1.Endpoint{{Addresses: []string{"10.0.0.1"}}}
-	last := source{cluster: "withdrawn", addressType: discoveryv1.AddressTypeIPv4, endpoints: pods}
-	i.Slices = []*discoveryv1.EndpointSlice{localSlice(i, "record", last, netv1alpha1.TrafficActive)}
+	last := Source{Cluster: "withdrawn", AddressType: discoveryv1.AddressTypeIPv4, Endpoints: pods}
+	i.Slices = []*discoveryv1.EndpointSlice{derivedSlice(i, "record", last, netv1alpha1.TrafficActive)}
 
 	for decided, want := range map[bool]int{false: 0, true: 1} {
 		i.Decided = decided
-		if got := len(diff(desiredSlices(i, "importer", nil, time.Time{})).remove); got != want {
+		if got := len(NewSources(i, "importer", nil, time.Time{}).PlanDerived().remove); got != want {
 			t.Errorf("with decided %t, %d slices are removed, want %d", decided, got, want)
 		}
 	}
@@ -148,8 +148,8 @@ func TestOnlyTheRecordsThatCannotBeWrittenAreKept(t *testing.T) {
 			Members:     map[string]hubrecovery.State{"a": hubrecovery.Synced},
 			Unpublished: map[string]hubrecovery.Records{"a": unpublished}, Undelivered: []hubrecovery.Failure{{Records: undelivered}},
 		}
-		last := source{cluster: "a", addressType: discoveryv1.AddressTypeIPv4, endpoints: []discoveryv1.Endpoint{{Addresses: []string{held}}}}
-		i.Slices = []*discoveryv1.EndpointSlice{localSlice(i, "record", last, netv1alpha1.TrafficActive)}
+		last := Source{Cluster: "a", AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{held}}}}
+		i.Slices = []*discoveryv1.EndpointSlice{derivedSlice(i, "record", last, netv1alpha1.TrafficActive)}
 		var delivered []*netv1alpha1.EndpointSliceImport
 		if test.hubHasSlice {
 			record := &netv1alpha1.EndpointSliceImport{}
@@ -158,7 +158,7 @@ func TestOnlyTheRecordsThatCannotBeWrittenAreKept(t *testing.T) {
 			delivered = append(delivered, record)
 		}
 
-		got, p := held, diff(desiredSlices(i, "importer", delivered, time.Time{}))
+		got, p := held, NewSources(i, "importer", delivered, time.Time{}).PlanDerived()
 		if updates := slices.Concat(p.widen, p.update); len(updates) > 0 {
 			got = updates[0].slice.Endpoints[0].Addresses[0]
 		} else if len(p.remove) > 0 {
@@ -186,11 +186,11 @@ func TestAStaleSliceOutlastsAFailedUpdateOnlyIfNoOtherPodAnswers(t *testing.T) {
 			return record
 		}
 		for _, record := range []*netv1alpha1.EndpointSliceImport{recordOf("stale", "10.0.0.1"), recordOf("live", "10.0.0.2")} {
-			i.Slices = append(i.Slices, localSlice(i, record.Name, fromRecord(i.Service, record), netv1alpha1.TrafficActive))
+			i.Slices = append(i.Slices, derivedSlice(i, record.Name, fromRecord(i.Service, record), netv1alpha1.TrafficActive))
 		}
 
 		delivered := []*netv1alpha1.EndpointSliceImport{recordOf("stale", "10.0.0.1"), recordOf("live", livePods[:]...)}
-		p := diff(desiredSlices(i, "importer", delivered, time.Time{}))
+		p := NewSources(i, "importer", delivered, time.Time{}).PlanDerived()
 		var refused []*discoveryv1.EndpointSlice
 		for _, u := range p.widen {
 			refused = append(refused, u.slice)

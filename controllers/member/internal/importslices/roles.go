@@ -1,4 +1,4 @@
-package endpointsliceimport
+package importslices
 
 import (
 	"slices"
@@ -7,8 +7,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
-	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
+	"github.com/fleetnet/fleetnet/internal/rules/merge"
 	"github.com/fleetnet/fleetnet/internal/rules/traffic"
 )
 
@@ -19,28 +19,36 @@ type portKey struct {
 	port   string
 }
 
-// portRoles gives each exporter its traffic role on each port.
-type portRoles struct {
+// Roles gives each exporter its traffic role on each port.
+type Roles struct {
 	service  netv1alpha1.MergedService
 	importer string
 	ready    map[portKey]map[string]int
 	roles    map[portKey]map[string]netv1alpha1.Traffic
 }
 
-func newPortRoles(service netv1alpha1.MergedService, importer string, sources map[string]source) portRoles {
-	p := portRoles{service, importer, map[portKey]map[string]int{}, map[portKey]map[string]netv1alpha1.Traffic{}}
+// NewRoles counts the sources' ready pods.
+func NewRoles(service netv1alpha1.MergedService, importer string, sources map[string]Source) Roles {
+	p := Roles{service, importer, map[portKey]map[string]int{}, map[portKey]map[string]netv1alpha1.Traffic{}}
 	for _, s := range sources {
-		if !hasReady(s.endpoints) {
-			continue
-		}
+		pods := s.readyPods()
 		for _, served := range p.servedBy(s) {
 			if p.ready[served] == nil {
 				p.ready[served] = map[string]int{}
 			}
-			p.ready[served][s.cluster]++
+			p.ready[served][s.Cluster] += pods
 		}
 	}
 	return p
+}
+
+func (s Source) readyPods() (pods int) {
+	for _, endpoint := range s.Endpoints {
+		if records.Ready(endpoint.Conditions) {
+			pods++
+		}
+	}
+	return pods
 }
 
 func hasReady(endpoints []discoveryv1.Endpoint) bool {
@@ -49,32 +57,32 @@ func hasReady(endpoints []discoveryv1.Endpoint) bool {
 
 // servedBy returns a key for each of a slice's ports, or none if it can answer no call.
 // DNS lists a headless service's pods whatever their ports, so that has a single key.
-func (p portRoles) servedBy(s source) (served []portKey) {
+func (p Roles) servedBy(s Source) (served []portKey) {
 	if p.service.Type == netv1alpha1.Headless {
 		return []portKey{{}}
 	}
-	if family := corev1.IPFamily(s.addressType); slices.Contains(p.service.IPFamilies, family) {
-		for _, port := range s.ports {
+	if family := corev1.IPFamily(s.AddressType); slices.Contains(p.service.IPFamilies, family) {
+		for _, port := range s.Ports {
 			served = append(served, portKey{family, portName(port)})
 		}
 	}
 	return served
 }
 
-// split returns a slice's ports by their role, which nearly always is one for
+// Split returns a slice's ports by their role, which nearly always is one for
 // all. A port that is withdrawn is left out.
-func (p portRoles) split(s source) map[netv1alpha1.Traffic]source {
-	parts, served := map[netv1alpha1.Traffic]source{}, p.servedBy(s)
+func (p Roles) Split(s Source) map[netv1alpha1.Traffic]Source {
+	parts, served := map[netv1alpha1.Traffic]Source{}, p.servedBy(s)
 	if len(served) == 0 || p.service.Type == netv1alpha1.Headless {
-		if role, ok := p.role(p.first(), s.cluster); ok {
+		if role, ok := p.role(p.first(), s.Cluster); ok {
 			parts[role] = s
 		}
 		return parts
 	}
-	for i, port := range s.ports {
-		if role, ok := p.role(served[i], s.cluster); ok {
+	for i, port := range s.Ports {
+		if role, ok := p.role(served[i], s.Cluster); ok {
 			part := s
-			part.ports = append(parts[role].ports, port)
+			part.Ports = append(parts[role].Ports, port)
 			parts[role] = part
 		}
 	}
@@ -82,14 +90,14 @@ func (p portRoles) split(s source) map[netv1alpha1.Traffic]source {
 }
 
 // first is the key whose roles go for slices that have none of their own.
-func (p portRoles) first() portKey {
+func (p Roles) first() portKey {
 	if p.service.Type == netv1alpha1.Headless || len(p.service.Ports) == 0 || len(p.service.IPFamilies) == 0 {
 		return portKey{}
 	}
-	return portKey{p.service.IPFamilies[0], imports.PortName(p.service.Ports, p.service.Ports[0])}
+	return portKey{p.service.IPFamilies[0], merge.PortName(p.service.Ports, p.service.Ports[0])}
 }
 
-func (p portRoles) role(key portKey, cluster string) (netv1alpha1.Traffic, bool) {
+func (p Roles) role(key portKey, cluster string) (netv1alpha1.Traffic, bool) {
 	if p.roles[key] == nil {
 		p.roles[key] = traffic.Assign(p.service, p.importer, p.ready[key])
 	}

@@ -1,4 +1,4 @@
-package endpointsliceimport
+package importslices
 
 import (
 	"fmt"
@@ -14,8 +14,8 @@ import (
 // withdrawals remembers the unanswered writes that take a slice, or one of its ports, out of service. The cache shows
 // such a slice as it was, but the API server may carry the write out at any moment, so no plan may rely on the slice.
 type withdrawals struct {
-	mu       sync.Mutex
-	byImport map[types.NamespacedName][]string
+	mu        sync.Mutex
+	byService map[types.NamespacedName][]string
 }
 
 // note takes the outcome of a write that withdraws a slice.
@@ -25,8 +25,11 @@ func (w *withdrawals) note(service types.NamespacedName, slice string, err error
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !slices.Contains(w.byImport[service], slice) {
-		w.byImport[service] = append(w.byImport[service], slice)
+	if w.byService == nil {
+		w.byService = map[types.NamespacedName][]string{}
+	}
+	if !slices.Contains(w.byService[service], slice) {
+		w.byService[service] = append(w.byService[service], slice)
 	}
 }
 
@@ -35,17 +38,19 @@ func (w *withdrawals) note(service types.NamespacedName, slice string, err error
 func (w *withdrawals) underWay(cache *store.Store[*discoveryv1.EndpointSlice], service types.NamespacedName) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	unanswered := slices.DeleteFunc(slices.Clone(w.byImport[service]), func(slice string) bool {
+	unanswered := slices.DeleteFunc(slices.Clone(w.byService[service]), func(slice string) bool {
 		return !cache.HasUnansweredWrite(types.NamespacedName{Namespace: service.Namespace, Name: slice})
 	})
-	if w.byImport[service] = unanswered; len(unanswered) == 0 {
-		delete(w.byImport, service)
+	if len(unanswered) == 0 {
+		delete(w.byService, service)
+	} else {
+		w.byService[service] = unanswered
 	}
 	return unanswered
 }
 
 // awaitWithdrawals returns an error while one of them concerns a slice that is to take calls again.
-func (p plan) awaitWithdrawals(underWay []string) error {
+func (p Plan) awaitWithdrawals(underWay []string) error {
 	for _, slice := range underWay {
 		if slices.Contains(p.serving, slice) {
 			return fmt.Errorf("an earlier write to EndpointSlice %s: %w", slice, store.ErrUnanswered)
