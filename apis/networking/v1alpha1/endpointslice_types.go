@@ -20,6 +20,9 @@ type EndpointSliceSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
 	Ports []EndpointPort `json:"ports,omitempty"`
+	// Nodes is true if the endpoints are nodes, and the ports are node ports.
+	// +optional
+	Nodes bool `json:"nodes,omitempty"`
 	// +required
 	EndpointSliceReference ObjectReference `json:"endpointSliceReference"`
 	// +required
@@ -49,6 +52,12 @@ type Endpoint struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Zone string `json:"zone,omitempty"`
+	// ReadyPods counts the ready pods behind a node. Empty means 1 for an endpoint that is ready.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=10000
+	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
+	ReadyPods int32 `json:"readyPods,omitempty"`
 }
 
 // EndpointPort is the port on which backends serve the service port of the same name.

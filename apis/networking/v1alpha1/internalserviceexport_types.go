@@ -38,6 +38,9 @@ type InternalServiceExportSpec struct {
 	Policy ExportPolicy `json:"policy,omitzero"`
 	// +optional
 	Exposure Exposure `json:"exposure,omitzero"`
+	// Endpoints is what the member publishes. Empty means pods.
+	// +optional
+	Endpoints EndpointKind `json:"endpoints,omitempty"`
 }
 
 // ServiceReference names an exported Service.
@@ -76,7 +79,7 @@ type InternalServiceExportStatus struct {
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="self == self",message="must be an RFC 3339 time"
 	ExportedSince *metav1.Time `json:"exportedSince,omitempty"`
-	// Conditions are Ready and Conflict, and EndpointsAccepted and Degraded while they report a fault.
+	// Conditions are Ready and Conflict, and EndpointsAccepted, Degraded and Switching while they have something to report.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -110,6 +110,10 @@ type MergedService struct {
 	// +listType=map
 	// +listMapKey=cluster
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
+	// OwnPodRanges are the CIDRs, with commas, that the hub has for the importer's
+	// pods. The importer uses no other cluster's address that lies in them.
+	// +optional
+	OwnPodRanges string `json:"ownPodRanges,omitempty"`
 }
 
 // ClusterStatus describes one exporter of a service.
@@ -140,6 +144,9 @@ type ClusterStatus struct {
 	// Exposure is how the exporter limits access to its own Service.
 	// +optional
 	Exposure Exposure `json:"exposure,omitzero"`
+	// Endpoints is what the exporter publishes. Empty means pods.
+	// +optional
+	Endpoints EndpointKind `json:"endpoints,omitempty"`
 	// PodRanges is set for the importer itself, which applies it to its own
 	// endpoints: the CIDRs, with commas, that the hub allows them to lie in.
 	// +optional

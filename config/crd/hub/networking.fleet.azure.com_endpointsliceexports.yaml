@@ -145,6 +145,16 @@ spec:
                         name a different node.
                       maxLength: 253
                       type: string
+                    readyPods:
+                      description: ReadyPods counts the ready pods behind a node.
+                        Empty means 1 for an endpoint that is ready.
+                      format: int32
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: self >= 0
                     zone:
                       maxLength: 63
                       type: string
@@ -154,6 +164,10 @@ spec:
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-type: atomic
+              nodes:
+                description: Nodes is true if the endpoints are nodes, and the ports
+                  are node ports.
+                type: boolean
               ownerServiceReference:
                 description: OwnerServiceReference names the Service that an EndpointSlice
                   belongs to.

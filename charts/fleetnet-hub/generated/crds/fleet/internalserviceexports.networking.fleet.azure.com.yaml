@@ -64,6 +64,12 @@ spec:
                 - Local
                 - Remote
                 type: string
+              endpoints:
+                description: Endpoints is what the member publishes. Empty means pods.
+                enum:
+                - Pods
+                - Nodes
+                type: string
               exportedAnnotations:
                 additionalProperties:
                   type: string
@@ -279,8 +285,8 @@ spec:
             description: InternalServiceExportStatus is written by the hub.
             properties:
               conditions:
-                description: Conditions are Ready and Conflict, and EndpointsAccepted
-                  and Degraded while they report a fault.
+                description: Conditions are Ready and Conflict, and EndpointsAccepted,
+                  Degraded and Switching while they have something to report.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -129,6 +129,13 @@ spec:
                         calls only if no other live exporter has a ready pod. Its priority is given
                         as 1000, so that importers that do not know this field avoid it too.
                       type: boolean
+                    endpoints:
+                      description: Endpoints is what the exporter publishes. Empty
+                        means pods.
+                      enum:
+                      - Pods
+                      - Nodes
+                      type: string
                     exposure:
                       description: Exposure is how the exporter limits access to its
                         own Service.
@@ -219,6 +226,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: self >= 0
+              ownPodRanges:
+                description: |-
+                  OwnPodRanges are the CIDRs, with commas, that the hub has for the importer's
+                  pods. The importer uses no other cluster's address that lies in them.
+                type: string
               ports:
                 items:
                   description: ServicePort is a port on which a service is called.
