@@ -20,14 +20,16 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// cluster is a dual-stack cluster of one node. As with Azure CNI, the node and
-// its pods share a subnet of the VNet.
+// cluster is a dual-stack cluster. As with Azure CNI, its nodes and pods share
+// a subnet of the VNet, unless it is on an overlay.
 type cluster struct {
 	Name, VNet, Region string
 	// N tells the clusters' addresses apart.
 	N int
 	// AKSStyle gives CoreDNS the coredns-custom ConfigMap, and marks its Corefile as managed.
 	AKSStyle bool
+	// Overlay gives the pods addresses that no other cluster has a route to, as Azure CNI Overlay does.
+	Overlay bool
 }
 
 // The first cluster is also the hub.
@@ -36,21 +38,9 @@ var clusters = []cluster{
 	{Name: "member-2", VNet: "vnet-b", Region: "eastus2", N: 2, AKSStyle: true},
 }
 
-// pair is an address or a range in both families.
-type pair struct{ V4, V6 string }
-
-func (p pair) String() string { return p.V4 + "," + p.V6 }
-
-func (c cluster) pair(v4, v6 string) pair { return pair{fmt.Sprintf(v4, c.N), fmt.Sprintf(v6, c.N)} }
-
-func (c cluster) Subnet() pair   { return c.pair("10.%d.0.0/20", "fd00:%d:0:1::/64") }
-func (c cluster) Gateway() pair  { return c.pair("10.%d.0.1", "fd00:%d::1") }
-func (c cluster) Node() pair     { return c.pair("10.%d.0.4", "fd00:%d::4") }
-func (c cluster) Pods() pair     { return c.pair("10.%d.1.0/24", "fd00:%d:0:1::/64") }
-func (c cluster) Services() pair { return c.pair("172.16.%d.0/24", "fd00:16:%d::/112") }
-func (c cluster) DNS() string    { return fmt.Sprintf("172.16.%d.10", c.N) }
-
-func (c cluster) server() string { return "https://" + net.JoinHostPort(c.Node().V4, "6443") }
+func (c cluster) server() string {
+	return "https://" + net.JoinHostPort(c.ControlPlane().Address().V4, "6443")
+}
 
 func (c cluster) kubectl(ctx context.Context, args ...string) error {
 	return quietly(ctx, nil, append([]string{"kubectl", "--context", c.Name}, args...)...)
@@ -63,13 +53,13 @@ var templates = template.Must(template.ParseFS(templateFiles, "templates/*"))
 
 // templateData is what the files in templates/ can refer to.
 type templateData struct {
-	cluster
+	node
 	State, Logs string
 }
 
-func (o options) render(c cluster, name string) ([]byte, error) {
+func (o options) render(n node, name string) ([]byte, error) {
 	var text bytes.Buffer
-	err := templates.ExecuteTemplate(&text, name, templateData{c, o.path("state", c.Name), o.path("logs", c.Name)})
+	err := templates.ExecuteTemplate(&text, name, templateData{n, o.path("state", n.ID()), o.path("logs", n.ID())})
 	return text.Bytes(), err
 }
 
@@ -78,7 +68,8 @@ func (o options) writeCredentials() error {
 	all := clientcmdapi.NewConfig()
 	for _, c := range clusters {
 		inCluster := net.ParseIP(fmt.Sprintf("172.16.%d.1", c.N))
-		certs, key, err := cert.GenerateSelfSignedCertKey(c.Node().V4, []net.IP{inCluster}, []string{"kubernetes.default.svc"})
+		host := c.ControlPlane().Address().V4
+		certs, key, err := cert.GenerateSelfSignedCertKey(host, []net.IP{inCluster}, []string{"kubernetes.default.svc"})
 		if err != nil {
 			return err
 		}

@@ -123,7 +123,7 @@ func (o options) joinByChart(ctx context.Context, hub, member cluster) error {
 func (o options) startAzure(ctx context.Context, user cluster) (string, error) {
 	seed := fakeazure.Seed{Groups: []string{fakeazure.GroupID(fakeazure.Subscription, fakeazure.LoadBalancerGroup)}}
 	for _, c := range clusters {
-		space := c.pair("10.%d.0.0/16", "fd00:%d::/48")
+		space := pairOf("10.%d.0.0/16", "fd00:%d::/48", c.N)
 		seed.VNets = append(seed.VNets, fakeazure.SeedVNet{
 			Name: c.VNet, Region: c.Region, Ranges: []string{space.V4, space.V6},
 			Subnets: []fakeazure.SeedSubnet{{Name: c.Name, Ranges: []string{c.Subnet().V4, c.Subnet().V6}, SecurityGroup: "nsg-" + c.Name}},

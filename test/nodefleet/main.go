@@ -8,7 +8,7 @@
 //	run      on the machine; owns the folder's lock (up starts it in the background, as serve)
 //	init     process 1 of the fleet's namespaces; when it ends, the kernel ends the rest
 //	router   joins the nodes, installs the product and runs the user's command
-//	node     one for each cluster; runs its control plane, containerd and kubelet
+//	node     one for each node; runs containerd, the kubelet and, on a cluster's first, the control plane
 package main
 
 import (
@@ -37,6 +37,7 @@ type options struct {
 	assets  string
 	version string
 	bare    bool
+	overlay string
 }
 
 func main() {
@@ -48,6 +49,7 @@ func main() {
 	flag.StringVar(&o.assets, "assets", "bin/nodefleet.d", "the folder that `make nodefleet` filled with programs and images")
 	flag.StringVar(&o.version, "version", "v0.1.1", "the version of the product's images")
 	flag.BoolVar(&o.bare, "bare", false, "start the clusters without installing the product")
+	flag.StringVar(&o.overlay, "overlay", "", "the clusters, with commas, whose pods share one range and have no route between them")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()
@@ -70,6 +72,9 @@ func dispatch(o options, args []string) (err error) {
 		return err
 	}
 	if o.assets, err = filepath.Abs(o.assets); err != nil {
+		return err
+	}
+	if err := putOnOverlay(o.overlay); err != nil {
 		return err
 	}
 	// The inner processes mount and configure networks, which must never hit the machine's own namespaces.
@@ -99,7 +104,8 @@ func dispatch(o options, args []string) (err error) {
 // self returns the command line that runs this program in another role.
 func (o options) self(role string, args ...string) ([]string, error) {
 	program, err := os.Executable()
-	argv := []string{program, "-dir", o.dir, "-assets", o.assets, "-version", o.version, fmt.Sprint("-bare=", o.bare), role}
+	argv := []string{program, "-dir", o.dir, "-assets", o.assets, "-version", o.version, fmt.Sprint("-bare=", o.bare),
+		"-overlay", o.overlay, role}
 	return append(argv, args...), err
 }
 

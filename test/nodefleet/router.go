@@ -30,7 +30,9 @@ func runRouter(o options, command []string) error {
 		if err := o.connect(ctx, c); err != nil {
 			return err
 		}
-		go func() { fail(o.superviseNode(ctx, c)) }()
+		for _, n := range c.Nodes() {
+			go func() { fail(o.superviseNode(ctx, n)) }()
+		}
 	}
 	err := eachCluster(ctx, o.installCoreDNS)
 	if err == nil && !o.bare {
@@ -62,26 +64,17 @@ func eachCluster(ctx context.Context, do func(context.Context, cluster) error) e
 	return group.Wait()
 }
 
-// connect makes a node's network namespace and joins it to the router.
-func (o options) connect(ctx context.Context, c cluster) error {
-	script, err := o.render(c, "connect.sh")
+func (o options) superviseNode(ctx context.Context, n node) error {
+	argv, err := o.self("node", n.ID())
 	if err != nil {
 		return err
 	}
-	return quietly(ctx, script, "sh", "-e")
-}
-
-func (o options) superviseNode(ctx context.Context, c cluster) error {
-	argv, err := o.self("node", c.Name)
-	if err != nil {
-		return err
-	}
-	cmd := foreground(ctx, append([]string{"nsenter", "--net=/run/netns/" + c.Name, "--"}, argv...)...)
+	cmd := foreground(ctx, append([]string{"nsenter", "--net=/run/netns/" + n.ID(), "--"}, argv...)...)
 	cmd.Stdin = nil
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
 	// The control plane's garbage is a large share of the fleet's CPU time.
 	cmd.Env = append(os.Environ(), "GOGC=300")
-	return fmt.Errorf("the node of %s ended: %w", c.Name, cmd.Run())
+	return fmt.Errorf("%s ended: %w", n.hostname(), cmd.Run())
 }
 
 func (o options) installCoreDNS(ctx context.Context, c cluster) error {
@@ -89,8 +82,11 @@ func (o options) installCoreDNS(ctx context.Context, c cluster) error {
 	if err != nil {
 		return err
 	}
-	err = await(ctx, "the node of "+c.Name, func(ctx context.Context) error {
-		_, err := clientset.CoreV1().Nodes().Get(ctx, c.Name+"-node", metav1.GetOptions{})
+	err = await(ctx, "the nodes of "+c.Name, func(ctx context.Context) error {
+		nodes, err := clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err == nil && len(nodes.Items) < len(c.Nodes()) {
+			return fmt.Errorf("%d have registered", len(nodes.Items))
+		}
 		return err
 	})
 	if err != nil {
@@ -104,7 +100,7 @@ func (o options) installCoreDNS(ctx context.Context, c cluster) error {
 
 // apply renders a template about one cluster and applies it to the target.
 func (o options) apply(ctx context.Context, target, about cluster, name string) error {
-	manifest, err := o.render(about, name)
+	manifest, err := o.render(about.ControlPlane(), name)
 	if err != nil {
 		return err
 	}

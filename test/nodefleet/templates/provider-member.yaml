@@ -2,7 +2,7 @@ apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata: {name: "{{.Name}}", namespace: default}
 spec:
-  controlPlaneEndpoint: {host: "{{.Node.V4}}", port: 6443}
+  controlPlaneEndpoint: {host: "{{.Address.V4}}", port: 6443}
 ---
 apiVersion: addons.cluster.x-k8s.io/v1alpha1
 kind: FleetNetwork
