@@ -94,6 +94,8 @@ type Endpoint struct {
 	// Ports maps the name of a Port to the pod's own port.
 	Ports map[string]int32
 	State State
+	// Draining says that the pod's cluster is drained. Its State is then at most Terminating.
+	Draining bool
 }
 
 // State says what traffic a pod should get.

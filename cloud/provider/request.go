@@ -54,15 +54,21 @@ func endpointsOf(slice *discoveryv1.EndpointSlice) (endpoints []cloud.Endpoint) 
 		}
 	}
 	traffic := v1alpha1.Traffic(slice.Labels[v1alpha1.LabelTraffic])
+	// A drained member's pods give way as terminating ones do, so that no address that they alone serve goes dead.
+	draining, highest := slice.Labels[v1alpha1.LabelDraining] == "true", cloud.Ready
+	if draining {
+		traffic, highest = v1alpha1.TrafficActive, cloud.Terminating
+	}
 	for _, endpoint := range slice.Endpoints {
 		// Kubernetes gives meaning only to an endpoint's first address.
 		for _, text := range endpoint.Addresses[:min(1, len(endpoint.Addresses))] {
 			if address, err := netip.ParseAddr(text); err == nil {
 				endpoints = append(endpoints, cloud.Endpoint{
-					Address: address,
-					Cluster: slice.Labels[v1alpha1.LabelSourceCluster],
-					Ports:   ports,
-					State:   stateOf(endpoint.Conditions, traffic),
+					Address:  address,
+					Cluster:  slice.Labels[v1alpha1.LabelSourceCluster],
+					Ports:    ports,
+					State:    min(stateOf(endpoint.Conditions, traffic), highest),
+					Draining: draining,
 				})
 			}
 		}

@@ -21,6 +21,9 @@ const inheritPeriod = 20 * time.Second
 // azureReasons are those of the faults that a new process cannot see at once.
 var azureReasons = []string{v1alpha1.ReasonAzureError, v1alpha1.ReasonAzureDenied, v1alpha1.ReasonAzureThrottled, v1alpha1.ReasonAzureSlow}
 
+// oftenIntendedReasons are those of the notices that a standby, a drain or a spare annotation brings.
+var oftenIntendedReasons = []string{v1alpha1.ReasonNoPodUp, v1alpha1.ReasonOnlyDrainedPods, v1alpha1.ReasonOptionIgnored}
+
 var (
 	errNoEndpoints = conditions.Problemf(v1alpha1.ReasonNoEndpoints, "the load balancer is made in the VNet of the pods, "+
 		"and the service has no pod and port that Azure can serve; see the Degraded condition, or start a pod")
@@ -126,7 +129,7 @@ func (o outcome) degradations() []cloud.Problem {
 	}
 	var serious, oftenIntended []cloud.Problem
 	for _, problem := range all {
-		if problem.Reason == v1alpha1.ReasonNoPodUp || problem.Reason == v1alpha1.ReasonOptionIgnored {
+		if slices.Contains(oftenIntendedReasons, problem.Reason) {
 			oftenIntended = append(oftenIntended, problem)
 		} else {
 			serious = append(serious, problem)

@@ -11,6 +11,8 @@ const (
 	// ConditionEndpointsAccepted is present, and false, on an export while
 	// some of its endpoints are refused.
 	ConditionEndpointsAccepted = "EndpointsAccepted"
+	// ConditionDrained is present, and true with ReasonMemberDrained, on an export while its member is drained.
+	ConditionDrained = "Drained"
 	// ConditionStale is present, and true, on an import while the hub does not
 	// hear from one of its exporters.
 	ConditionStale = "Stale"
@@ -43,6 +45,9 @@ const (
 	ReasonMemberLeft       = "MemberLeft"
 	ReasonEndpointsRefused = "EndpointsRefused"
 )
+
+// ReasonMemberDrained is the reason of an export's Drained condition.
+const ReasonMemberDrained = "MemberDrained"
 
 // Reasons of an import's Ready and Stale conditions.
 const (

@@ -66,6 +66,8 @@ const (
 	LabelSourceCluster = prefix + "source-cluster"
 	// LabelTraffic, on an imported EndpointSlice, is a Traffic value.
 	LabelTraffic = prefix + "traffic"
+	// LabelDraining is "true" on an imported EndpointSlice that is Drained only because its exporter's whole cluster is.
+	LabelDraining = prefix + "draining"
 	// LabelView marks a ServiceImport that the hub wrote to show a merged
 	// service. It is no request to import.
 	LabelView = prefix + "view"

@@ -14,4 +14,7 @@ const (
 	// ReasonTargetPortChanging means that a port is being moved to another target port.
 	// It is a reason of Degraded.
 	ReasonTargetPortChanging = "TargetPortChanging"
+	// ReasonOnlyDrainedPods means that a regional address still leads to a drained member,
+	// because its VNet has no other pod that is up. It is a reason of Degraded.
+	ReasonOnlyDrainedPods = "OnlyDrainedPods"
 )

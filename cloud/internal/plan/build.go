@@ -238,6 +238,7 @@ func (b *builder) addRegional(s *site) {
 	b.checkReachability(s, lb)
 	b.model.LoadBalancers[s.name], b.model.order = lb, append(b.model.order, s.name)
 	b.noteIdleSite(s, lb)
+	b.noteDrainedPodsInUse(s, lb)
 	for _, k := range lb.backends() {
 		if slices.ContainsFunc(s.pods, func(p pod) bool { return p.State == cloud.Ready && k.pool.Pods[p.Address] }) {
 			b.hasReadyPod.Insert(regionalPort{s.name, k.port})

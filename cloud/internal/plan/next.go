@@ -280,6 +280,11 @@ func (d *diff) nextPods(want, have LoadBalancer, port Port) (Pool, bool) {
 	if takesLastPods && (alive || !d.failing) && d.replacementIsDue(want, port) {
 		return Pool{}, false
 	}
+	// Until the region has left the Global pool, its nearest clients are still sent here.
+	leavesGlobalPool := inGlobalPool(d.have, want.ID, port) && !inGlobalPool(d.want.Resources, want.ID, port)
+	if takesLastPods && alive && leavesGlobalPool {
+		return Pool{}, false
+	}
 	return pool, complete || urgent || d.failing
 }
 
