@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetnet/fleetnet/controllers/hub/endpointsliceexport"
 	"github.com/fleetnet/fleetnet/controllers/hub/internal/catalog"
+	"github.com/fleetnet/fleetnet/controllers/hub/internal/drains"
 	"github.com/fleetnet/fleetnet/controllers/hub/internal/handshake"
 	"github.com/fleetnet/fleetnet/controllers/hub/internal/members"
 	"github.com/fleetnet/fleetnet/controllers/hub/internal/orphanedslices"
@@ -83,6 +84,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options, systemName
 		mgr.Add(registry),
 		internalserviceexport.Setup(mgr, services),
 		orphanedslices.Setup(mgr, services),
+		drains.Setup(mgr, registry, answers),
 		serviceimport.Setup(ctx, mgr, live, services),
 		// Slices first: an answer waits for them.
 		handshake.Setup(mgr, services, clock.RealClock{}, slices, answers),

@@ -10,6 +10,7 @@ import (
 var (
 	memberStale = prometheus.NewDesc("fleetnet_member_stale",
 		"1 for a member that the hub no longer hears from, else 0.", []string{"member"}, nil)
+	memberDrained  = prometheus.NewDesc("fleetnet_member_drained", "1 for a member that is drained, else 0.", []string{"member"}, nil)
 	majoritySilent = prometheus.NewDesc("fleetnet_hub_majority_silent",
 		"1 while more than half of the members are silent, so that the hub is slow to make any stale.", nil, nil)
 	servicesServed     = prometheus.NewDesc("fleetnet_services", "Services with at least one admitted export.", nil, nil)
@@ -24,7 +25,7 @@ type collector struct {
 }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{memberStale, majoritySilent, servicesServed, servicesInConflict, exportsRefused} {
+	for _, desc := range []*prometheus.Desc{memberStale, memberDrained, majoritySilent, servicesServed, servicesInConflict, exportsRefused} {
 		out <- desc
 	}
 }
@@ -40,6 +41,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, member := range c.catalog.Members.All() {
 		gauge(memberStale, oneIf(member.Stale), member.Name)
+		gauge(memberDrained, oneIf(member.Draining), member.Name)
 	}
 	gauge(majoritySilent, oneIf(c.catalog.Members.MajoritySilent()))
 

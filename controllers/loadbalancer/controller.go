@@ -25,9 +25,11 @@ import (
 	"github.com/fleetnet/fleetnet/cloud"
 	"github.com/fleetnet/fleetnet/cloud/provider"
 	"github.com/fleetnet/fleetnet/controllers/internal/mcsstate"
+	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
 	"github.com/fleetnet/fleetnet/internal/kube/failedwrites"
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
 	"github.com/fleetnet/fleetnet/internal/kube/store"
+	"github.com/fleetnet/fleetnet/internal/program"
 )
 
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch
@@ -41,6 +43,8 @@ type Options struct {
 	SweepPeriod time.Duration
 	// PodModeIsDefault says that the cluster is meant to use the cloud.
 	PodModeIsDefault bool
+	// Drains, if set, is given the probe that tells when the pools follow a drain.
+	Drains *draincheck.Responder
 }
 
 type reconciler struct {
@@ -50,6 +54,7 @@ type reconciler struct {
 	public   cloud.PublicPolicy
 	queue    *loop.Loop[types.NamespacedName]
 	clock    clock.Clock
+	syncs    syncs
 	// orphans maps each service that the sweeper found in the cloud without a finalizer to whether its removal has been logged.
 	orphans sync.Map
 	// inheritUntil maps a service's UID to when this process stops showing the Azure faults that an earlier one met.
@@ -66,7 +71,11 @@ var slicesByImport = store.Index[*discoveryv1.EndpointSlice]{
 // Setup adds the controller and its sweeper to the manager. The function that it
 // returns sweeps at once, and reports whether the cloud had nothing left to remove.
 func Setup(ctx context.Context, mgr manager.Manager, state *mcsstate.State, options Options) (swept func() (bool, error), _ error) {
-	slices, err := store.FromCache(ctx, mgr.GetCache(), mgr.GetClient(), &discoveryv1.EndpointSlice{}, slicesByImport)
+	live, err := program.NewLiveClient(mgr)
+	if err != nil {
+		return nil, err
+	}
+	slices, err := store.FromCache(ctx, mgr.GetCache(), live, &discoveryv1.EndpointSlice{}, slicesByImport)
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +96,9 @@ func Setup(ctx context.Context, mgr manager.Manager, state *mcsstate.State, opti
 	state.Failing.Labels.Subscribe(func(write failedwrites.Write) { r.add(write.Service) })
 	state.Link.Subscribe(r.queue.Resync)
 	r.provider.Notify(r.add)
+	if options.Drains != nil {
+		options.Drains.NewProbe = r.newDrainProbe
+	}
 	return r.swept, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return r.sweepEvery(ctx, options.SweepPeriod) }))
 }
 
@@ -103,6 +115,7 @@ func (r *reconciler) Keys() []types.NamespacedName { return r.state.MultiCluster
 func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (err error) {
 	pass := r.state.Failing.Finalizers.Begin(key)
 	defer pass.End()
+	number := r.syncs.begun.Add(1)
 	seen := r.observe(key)
 	next, problem := seen.decide(r.public)
 	switch next {
@@ -117,12 +130,14 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (e
 	changed := seen.mcs.DeepCopy()
 	switch next {
 	case ensure:
-		r.ensure(ctx, changed, seen)
+		r.syncs.note(key, number, r.ensure(ctx, changed, seen))
 	case followPods:
-		r.followPods(ctx, changed, seen.derived, problem)
+		r.syncs.note(key, number, r.followPods(ctx, changed, seen.derived, problem))
 	case hold:
 		r.hold(changed, seen)
+		r.syncs.note(key, number, errHeld)
 	case release:
+		r.syncs.forget(key)
 		err = r.release(ctx, pass, changed, seen.mcs)
 	}
 	return errors.Join(err, r.state.WriteStatus(ctx, seen.mcs, changed))
@@ -144,7 +159,8 @@ func (r *reconciler) observe(key types.NamespacedName) observation {
 }
 
 // ensure makes the cloud match. Like followPods, hold and release, it puts the outcome into the status of mcs, a copy.
-func (r *reconciler) ensure(ctx context.Context, mcs *v1alpha1.MultiClusterService, seen observation) {
+// It returns the provider's error, which is then dealt with.
+func (r *reconciler) ensure(ctx context.Context, mcs *v1alpha1.MultiClusterService, seen observation) error {
 	key := client.ObjectKeyFromObject(mcs)
 	status, err := r.provider.EnsureLoadBalancer(ctx, r.state.Link.Member(), asService(mcs, seen.derived), nil)
 	r.retryLater(key, err)
@@ -157,14 +173,19 @@ func (r *reconciler) ensure(ctx context.Context, mcs *v1alpha1.MultiClusterServi
 		r.queue.AddAfter(wait, key)
 		mcs.Status = seen.mcs.Status
 	}
+	return err
 }
 
-// followPods updates the load balancer's pods and nothing else. It reports problem, unless that is nil.
-func (r *reconciler) followPods(ctx context.Context, mcs *v1alpha1.MultiClusterService, derived *corev1.Service, problem *cloud.Problem) {
-	r.retryLater(client.ObjectKeyFromObject(mcs), r.provider.UpdateLoadBalancer(ctx, r.state.Link.Member(), asService(mcs, derived), nil))
+// followPods updates the load balancer's pods and nothing else. It reports problem, unless that is nil. It returns what ensure does.
+func (r *reconciler) followPods(
+	ctx context.Context, mcs *v1alpha1.MultiClusterService, derived *corev1.Service, problem *cloud.Problem,
+) error {
+	err := r.provider.UpdateLoadBalancer(ctx, r.state.Link.Member(), asService(mcs, derived), nil)
+	r.retryLater(client.ObjectKeyFromObject(mcs), err)
 	if problem != nil {
 		r.outcomeOf(mcs, problem).setOn(mcs)
 	}
+	return err
 }
 
 // hold keeps the load balancer's shape while the import that is named cannot be

@@ -16,6 +16,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/internal/mcsstate"
 	"github.com/fleetnet/fleetnet/controllers/loadbalancer"
 	"github.com/fleetnet/fleetnet/controllers/multiclusterservice"
+	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
 	"github.com/fleetnet/fleetnet/internal/fleet/hublink"
 	"github.com/fleetnet/fleetnet/internal/program"
 )
@@ -43,9 +44,11 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 		flush func(context.Context) error
 		swept = func() (bool, error) { return true, nil }
 	)
+	drains := &draincheck.Responder{After: clusterv1beta1.ServiceExportImportAgent}
 	link, err := hublink.New(mgr, a.Hub, hublink.Agent{
 		Type:       clusterv1beta1.MultiClusterServiceAgent,
-		Conditions: func(context.Context) []metav1.Condition { return state.AgentConditions() },
+		Attach:     drains.Attach,
+		Conditions: func(context.Context) []metav1.Condition { return append(state.AgentConditions(), drains.Condition()) },
 		Leave: func(ctx context.Context) (bool, error) {
 			if slices.ContainsFunc(state.MultiClusterServices.All(), mcsstate.InAzure) {
 				return false, nil
@@ -60,6 +63,7 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	drains.Beat = link.Beat
 	live, err := program.NewLiveClient(mgr)
 	if err != nil {
 		return err
@@ -73,6 +77,7 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	}
 	swept, err = loadbalancer.Setup(ctx, mgr, state, loadbalancer.Options{
 		Driver: a.Driver, Public: a.Public, SweepPeriod: a.SweepPeriod, PodModeIsDefault: a.DefaultMode == v1alpha1.LoadBalancerModePod,
+		Drains: drains,
 	})
 	return err
 }

@@ -22,6 +22,13 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - networking.fleet.azure.com
   resources:
   - endpointsliceexports

@@ -83,12 +83,21 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 			message := admission.Describe(refused)
 			wanted = append(wanted, conditions.False(netv1alpha1.ConditionEndpointsAccepted, netv1alpha1.ReasonEndpointsRefused, message))
 		}
+		if export.Member.Draining {
+			wanted = append(wanted, drained(export.Member.Name))
+		}
 		report(export.Record, &metav1.Time{Time: export.Since}, append(wanted, degraded(export, r.catalog.FailingOffers.Lasting(key))...)...)
 	}
 	for _, export := range service.Refused {
 		report(export.Record, nil, conditions.FromProblem(netv1alpha1.ConditionReady, metav1.ConditionFalse, *export.Refusal))
 	}
 	return writes.Wait()
+}
+
+func drained(member string) metav1.Condition {
+	return conditions.True(netv1alpha1.ConditionDrained, netv1alpha1.ReasonMemberDrained, fmt.Sprintf(
+		"%[1]s is drained, so these pods get calls only where no other cluster has a ready pod; to end that, run: "+
+			"kubectl fleetnet undrain %[1]s", member))
 }
 
 // degraded tells the exporter of offers that fail, since a member without the offer has no object to show that on.
@@ -105,6 +114,7 @@ func degraded(export catalog.Export, failingOffers []failedwrites.Write) []metav
 		faults.Add(netv1alpha1.ReasonHubWriteFailed, fmt.Sprintf("the hub cannot offer the service to %s: %s", text.Few(unreached, 5), cause))
 	}
 	faults.Add(netv1alpha1.ReasonInvalidAnnotation, export.Member.PodRangesProblem)
+	faults.Add(netv1alpha1.ReasonInvalidAnnotation, export.Member.DrainProblem)
 	return faults.Degraded()
 }
 

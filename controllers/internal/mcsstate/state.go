@@ -62,14 +62,19 @@ type FailingWrites struct {
 // CacheOptions keeps the cluster's own Services and slices out of the cache.
 func CacheOptions() cache.Options {
 	imported, err := labels.Parse(v1alpha1.LabelImport)
-	// A user's copy of an imported slice may have the import's label, but has a manager of its own.
-	ours, oursErr := labels.Parse(v1alpha1.LabelImport + "," + discoveryv1.LabelManagedBy + "=" + v1alpha1.EndpointSliceManager)
-	utilruntime.Must(errors.Join(err, oursErr))
+	utilruntime.Must(err)
 	// An import's managed fields show that a user has applied it.
 	whole := cache.ByObject{Transform: func(object any) (any, error) { return object, nil }}
 	return cache.Options{ByObject: map[client.Object]cache.ByObject{
-		&corev1.Service{}: {Label: imported}, &discoveryv1.EndpointSlice{}: {Label: ours}, &v1alpha1.ServiceImport{}: whole,
+		&corev1.Service{}: {Label: imported}, &discoveryv1.EndpointSlice{}: {Label: ImportedSlices()}, &v1alpha1.ServiceImport{}: whole,
 	}}
+}
+
+// ImportedSlices selects the slices that mcs reads. A user's copy of one may have the import's label, but has a manager of its own.
+func ImportedSlices() labels.Selector {
+	ours, err := labels.Parse(v1alpha1.LabelImport + "," + discoveryv1.LabelManagedBy + "=" + v1alpha1.EndpointSliceManager)
+	utilruntime.Must(err)
+	return ours
 }
 
 var byImport = store.Index[*v1alpha1.MultiClusterService]{

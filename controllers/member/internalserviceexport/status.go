@@ -16,7 +16,9 @@ import (
 )
 
 // hubTypes are the conditions that come from the hub, in the order shown.
-var hubTypes = []string{netv1alpha1.ConditionReady, netv1alpha1.ConditionConflict, netv1alpha1.ConditionEndpointsAccepted}
+var hubTypes = []string{
+	netv1alpha1.ConditionReady, netv1alpha1.ConditionConflict, netv1alpha1.ConditionEndpointsAccepted, netv1alpha1.ConditionDrained,
+}
 
 // outcome is all that is known of one export.
 type outcome struct {

@@ -21,10 +21,11 @@ const (
 // CatchUp waits until the store has all that the API server had in a namespace
 // at the time of the call. Watches of different kinds keep no order among
 // themselves, so an event on one does not mean that another is up to date.
-func (s *Store[T]) CatchUp(ctx context.Context, namespace string) error {
+// A store whose informer has a selector must be given the same one.
+func (s *Store[T]) CatchUp(ctx context.Context, namespace string, selectors ...client.ListOption) error {
 	live := &metav1.PartialObjectMetadataList{}
 	live.SetGroupVersionKind(s.kind.GroupVersion().WithKind(s.kind.Kind + "List"))
-	if err := s.client.List(ctx, live, client.InNamespace(namespace)); err != nil {
+	if err := s.client.List(ctx, live, append([]client.ListOption{client.InNamespace(namespace)}, selectors...)...); err != nil {
 		return fmt.Errorf("list %s in %s: %w", s.kind.Kind, namespace, err)
 	}
 	newest, present := "", sets.New[types.UID]()

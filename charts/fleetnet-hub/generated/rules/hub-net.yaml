@@ -17,6 +17,13 @@
   - patch
   - watch
 - apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - networking.fleet.azure.com
   resources:
   - endpointsliceexports
