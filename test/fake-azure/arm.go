@@ -75,6 +75,9 @@ func (s *Server) serveARM(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
+	if err == nil {
+		s.probeBeforeReading(c)
+	}
 	answer := s.answerARM(c, err, w.Header())
 	if c.fault.Kind == LostReply {
 		panic(http.ErrAbortHandler)
@@ -124,6 +127,10 @@ func (s *Server) handleARM(c *call, header http.Header) (reply, error) {
 func (s *Server) handleResource(c *call) (reply, error) {
 	if match := scaleSetPattern.FindStringSubmatch(c.id); match != nil {
 		return s.state.handleScaleSet(c, match[1] != "")
+	}
+	if target, ok := parseProfilePath(c.id); ok {
+		c.target = target
+		return s.handleProfile(c)
 	}
 	var err error
 	if c.target, err = parsePath(c.id); err != nil {

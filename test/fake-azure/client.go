@@ -132,6 +132,8 @@ func (c *Client) newRequest(ctx context.Context, method, route string, in any) (
 			return nil, err
 		}
 	}
+	// The name of a Traffic Manager endpoint may hold a #.
+	route = strings.ReplaceAll(route, "#", "%23")
 	return http.NewRequestWithContext(ctx, method, c.url+controlPrefix+route, bytes.NewReader(body))
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -66,7 +67,8 @@ func (s *Server) controlRoutes(mux *http.ServeMux) {
 	st := s.state
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET ping":            command(s, func(none) error { return s.saveErr }),
-		"GET resources":       control(s, func(none) ([]resource, error) { return st.renderAll(), nil }),
+		"GET resources":       s.serveResources,
+		"GET dns":             s.serveLookup,
 		"GET requests":        control(s, func(none) ([]Request, error) { return st.requestLog(false), nil }),
 		"GET requests/detail": control(s, func(none) ([]Request, error) { return st.requestLog(true), nil }),
 		"GET frontends":       control(s, func(none) ([]Frontend, error) { return s.frontends() }),
@@ -89,11 +91,23 @@ func (s *Server) controlRoutes(mux *http.ServeMux) {
 	})
 }
 
-func (st *state) renderAll() []resource {
-	all := []resource{}
-	for _, id := range st.sortedKeys() {
-		all = append(all, st.render(st.records.rows[id]))
+func (s *Server) serveResources(w http.ResponseWriter, r *http.Request) {
+	s.probeProfiles(r.Context(), func(*profile) bool { return true })
+	control(s, func(none) ([]identified, error) { return s.renderAll(), nil })(w, r)
+}
+
+// identified is a resource or a profile.
+type identified interface{ meta() *header }
+
+func (s *Server) renderAll() []identified {
+	all := []identified{}
+	for _, rec := range s.state.records.rows {
+		all = append(all, s.state.render(rec))
 	}
+	for _, p := range s.renderProfiles() {
+		all = append(all, p)
+	}
+	slices.SortFunc(all, func(a, b identified) int { return strings.Compare(key(a.meta().ID), key(b.meta().ID)) })
 	return all
 }
 
@@ -141,6 +155,7 @@ func (s *Server) serveByHand(w http.ResponseWriter, r *http.Request) {
 	c, err := readCall(w, r, strings.TrimPrefix(r.URL.Path, byHandPrefix))
 	var answer reply
 	if err == nil {
+		s.probeBeforeReading(c)
 		answer, err = func() (reply, error) {
 			s.mu.Lock()
 			defer s.unlock()

@@ -151,6 +151,8 @@ func (f Fault) refusal(c *call) error {
 		action := provider + "/locations/operations/read"
 		if target, err := parsePath(c.id); err == nil {
 			action = target.action(c.Method)
+		} else if target, ok := parseProfilePath(c.id); ok {
+			action = target.action(c.Method)
 		}
 		refusal = c.caller.forbidden(action, c.id)
 	default:

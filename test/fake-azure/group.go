@@ -1,6 +1,10 @@
 package fakeazure
 
-import "net/http"
+import (
+	"maps"
+	"net/http"
+	"slices"
+)
 
 type resourceGroup struct {
 	header
@@ -50,7 +54,7 @@ func (st *state) handleGroup(c *call) (reply, error) {
 		st.groups.set(key(id), group)
 		return jsonReply(status, group), nil
 	case http.MethodDelete:
-		for resourceID := range st.records.rows {
+		for _, resourceID := range slices.AppendSeq(st.sortedKeys(), maps.Keys(st.profiles.rows)) {
 			if within(resourceID, id) {
 				return reply{}, refuse(http.StatusConflict, "ResourceGroupNotEmpty",
 					"The fake deletes only empty groups, and this one holds %s.", resourceID)

@@ -1,5 +1,5 @@
-// Package fakeazure is a stateful stand-in for the part of Azure that load balancers
-// need. The unmodified SDK signs in to it and manages networks through it over HTTPS;
+// Package fakeazure is a stateful stand-in for the part of Azure that load balancers and
+// Traffic Manager need. The unmodified SDK signs in to it and manages networks through it over HTTPS;
 // it refuses and ignores what Azure does; and it carries TCP and UDP from its
 // frontends to listeners on loopback.
 //
@@ -56,12 +56,13 @@ type Server struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu       sync.Mutex
-	state    *state
-	faults   []*armedFault
-	throttle throttler
-	timers   map[string]*time.Timer
-	traffic  traffic
+	mu         sync.Mutex
+	state      *state
+	faults     []*armedFault
+	throttle   throttler
+	timers     map[string]*time.Timer
+	traffic    traffic
+	monitoring monitoring
 	// saveErr is the first failure to write the state folder.
 	saveErr error
 }
@@ -69,6 +70,7 @@ type Server struct {
 // Start returns a Server that is ready for requests.
 func Start(options Options) (*Server, error) {
 	s := &Server{options: options, state: newState(), throttle: newThrottler(), timers: map[string]*time.Timer{}, traffic: newTraffic()}
+	s.monitoring = newMonitoring()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	mux := http.NewServeMux()
 	s.signInRoutes(mux)

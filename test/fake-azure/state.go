@@ -11,9 +11,10 @@ import (
 // state is everything that survives a restart. Server.mu guards it.
 type state struct {
 	journal *journal
-	// groups and records are keyed by ID.
+	// groups, records and profiles are keyed by ID.
 	groups     *table[resourceGroup]
 	records    *table[record]
+	profiles   *table[*profile]
 	operations *table[operation]
 	principals *table[principal]
 	// backends are keyed by network and address.
@@ -42,6 +43,7 @@ func newState() *state {
 		journal:    j,
 		groups:     newTable[resourceGroup](j, "groups"),
 		records:    newTable[record](j, "resources"),
+		profiles:   newTable[*profile](j, "profiles"),
 		operations: newTable[operation](j, "operations"),
 		principals: newTable[principal](j, "principals"),
 		backends:   newTable[Backend](j, "backends"),
