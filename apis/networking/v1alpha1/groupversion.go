@@ -24,6 +24,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&InternalServiceImport{}, &InternalServiceImportList{},
 		&EndpointSliceExport{}, &EndpointSliceExportList{},
 		&EndpointSliceImport{}, &EndpointSliceImportList{},
+		&TrafficManagerProfile{}, &TrafficManagerProfileList{},
+		&TrafficManagerBackend{}, &TrafficManagerBackendList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // The schema's date-time and integer admit values that Go cannot decode, such
 // as 80.00000000001, and one such record would stop the hub from listing
@@ -41,6 +44,24 @@ type InternalServiceExportSpec struct {
 	// Endpoints is what the member publishes. Empty means pods.
 	// +optional
 	Endpoints EndpointKind `json:"endpoints,omitempty"`
+	// Frontend is set while the record has the annotation networking.fleet.azure.com/frontend-requested.
+	// +optional
+	Frontend Frontend `json:"frontend,omitzero"`
+}
+
+// Frontend is how clients outside the cluster reach an exported Service. Traffic Manager sends them there.
+type Frontend struct {
+	// +optional
+	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
+	ServiceType corev1.ServiceType `json:"serviceType,omitempty"`
+	// Address is the first of the Service's load balancer, once it has one.
+	// +optional
+	// +kubebuilder:validation:MaxLength=45
+	Address string `json:"address,omitempty"`
+	// ResourceGroup holds the public IP, if the Service names a group.
+	// +optional
+	// +kubebuilder:validation:MaxLength=90
+	ResourceGroup string `json:"resourceGroup,omitempty"`
 }
 
 // ServiceReference names an exported Service.
@@ -64,6 +85,12 @@ type ExportPolicy struct {
 	Priority int32 `json:"priority,omitempty"`
 	// +optional
 	Drained bool `json:"drained,omitempty"`
+	// Weight is the export's share of Traffic Manager's answers, unless it is drained. Empty means 1.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
+	Weight int32 `json:"weight,omitempty"`
 	// Consumers are the members that may import. Empty means all.
 	// +optional
 	// +listType=atomic

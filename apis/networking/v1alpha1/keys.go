@@ -4,7 +4,7 @@ const prefix = "networking.fleet.azure.com/"
 
 // Annotations that users set on a ServiceExport of either API.
 const (
-	// AnnotationWeight is 0 to 1000, default 1. 0 drains the cluster.
+	// AnnotationWeight is 0 to 1000, default 1. 0 drains the cluster. Other values matter only to Traffic Manager.
 	AnnotationWeight = prefix + "weight"
 	// AnnotationPriority is 0 to 1000, default 0. The lowest number that has
 	// ready endpoints gets the traffic.
@@ -51,6 +51,17 @@ const (
 	// AnnotationDrain, if "true", makes each of the member's exports give way
 	// wherever another cluster has a ready pod.
 	AnnotationDrain = prefix + "drain"
+	// AnnotationPublicIPGroups lists, with commas, the Azure resource groups whose public IPs
+	// the member may name for Traffic Manager. Without it any group is accepted.
+	AnnotationPublicIPGroups = prefix + "public-ip-resource-groups"
+)
+
+// Annotations on an InternalServiceExport, for Traffic Manager. Each has one writer.
+const (
+	// AnnotationFrontendRequested is set by the hub while a TrafficManagerBackend names the service.
+	AnnotationFrontendRequested = prefix + "frontend-requested"
+	// AnnotationPublicIP is set by mcs. It says which public IP in Azure has the frontend's address.
+	AnnotationPublicIP = prefix + "public-ip"
 )
 
 // Labels that fleetnet sets.

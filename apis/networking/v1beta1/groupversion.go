@@ -1,4 +1,4 @@
-// Package v1beta1 holds the stored version of ServiceExport.
+// Package v1beta1 holds the stored version of ServiceExport and of the Traffic Manager kinds.
 //
 // +kubebuilder:object:generate=true
 // +groupName=networking.fleet.azure.com
@@ -17,6 +17,8 @@ var GroupVersion = schema.GroupVersion{Group: "networking.fleet.azure.com", Vers
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&ServiceExport{}, &ServiceExportList{},
+		&TrafficManagerProfile{}, &TrafficManagerProfileList{},
+		&TrafficManagerBackend{}, &TrafficManagerBackendList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -90,6 +90,28 @@ spec:
                       ranges or service tags.
                     type: boolean
                 type: object
+              frontend:
+                description: Frontend is set while the record has the annotation networking.fleet.azure.com/frontend-requested.
+                properties:
+                  address:
+                    description: Address is the first of the Service's load balancer,
+                      once it has one.
+                    maxLength: 45
+                    type: string
+                  resourceGroup:
+                    description: ResourceGroup holds the public IP, if the Service
+                      names a group.
+                    maxLength: 90
+                    type: string
+                  serviceType:
+                    description: Service Type string describes ingress methods for
+                      a service
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
               internalTrafficPolicy:
                 description: |-
                   ServiceInternalTrafficPolicy describes how nodes distribute service traffic they
@@ -136,6 +158,16 @@ spec:
                   drained:
                     type: boolean
                   priority:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: self >= 0
+                  weight:
+                    description: Weight is the export's share of Traffic Manager's
+                      answers, unless it is drained. Empty means 1.
                     format: int32
                     maximum: 1000
                     minimum: 0
