@@ -36,9 +36,10 @@ var (
 
 // policyFlags are named as their annotations end.
 var policyFlags = []struct{ annotation, usage string }{
-	{netv1alpha1.AnnotationWeight, "0 drains this cluster, and 1 puts it back into service."},
+	{netv1alpha1.AnnotationWeight, "0 takes this cluster out of the service, and 1 puts it back."},
 	{netv1alpha1.AnnotationPriority, "0 to 1000. The lowest number that has ready pods gets the traffic."},
 	{netv1alpha1.AnnotationAffinity, "Which clusters importers prefer: none, local or remote."},
+	{netv1alpha1.AnnotationMinReady, "While the preferred clusters have fewer ready pods than this, the next in line get calls too."},
 	{netv1alpha1.AnnotationConsumers, "The members that may import, with commas. The default is all."},
 }
 
@@ -58,7 +59,7 @@ func (a *app) exportCommand() *cobra.Command {
 It exits with 3 if the export is refused or in conflict.`,
 		Example: `  kubectl fleetnet export web -n shop
   kubectl fleetnet export web -n shop --standard     # web.shop.svc.clusterset.local in every member
-  kubectl fleetnet export web -n shop --weight 0     # drain this cluster`,
+  kubectl fleetnet export web -n shop --weight 0     # take this cluster out of the service`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeServices,
 	}

@@ -106,11 +106,7 @@ func (a *app) readFleet(ctx context.Context, scope observed.Scope, contexts []st
 
 // readHub returns nil if no hub is named, and the cluster of --context cannot be read as one.
 func (a *app) readHub(ctx context.Context, scope observed.Scope) (*observed.Hub, error) {
-	connect := a.member
-	if a.hasHub() {
-		connect = a.hub
-	}
-	cluster, err := connect()
+	cluster, err := a.hubOrCurrent()
 	if err != nil {
 		return nil, err
 	}

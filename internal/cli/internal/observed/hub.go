@@ -7,11 +7,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
@@ -53,6 +55,9 @@ type Exporter struct {
 	Endpoints
 	Standard   bool
 	Policy     netv1alpha1.ExportPolicy
+	Properties netv1alpha1.ServiceProperties
+	// Since is the age by which the hub settles conflicts.
+	Since      time.Time
 	Conditions []metav1.Condition
 }
 
@@ -157,6 +162,7 @@ func (h *Hub) addExports(exports []netv1alpha1.InternalServiceExport, exported [
 			shared.Exporters = append(shared.Exporters, Exporter{
 				Cluster: member, Endpoints: counts[origin{export.Namespace, key}].pods(),
 				Standard: export.Spec.Standard, Policy: export.Spec.Policy, Conditions: export.Status.Conditions,
+				Properties: export.Spec.ServiceProperties, Since: ptr.Deref(export.Status.ExportedSince, export.CreationTimestamp).Time,
 			})
 		}
 	}

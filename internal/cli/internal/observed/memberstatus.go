@@ -16,6 +16,8 @@ import (
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
+	"github.com/fleetnet/fleetnet/internal/kube/conditions"
+	"github.com/fleetnet/fleetnet/internal/rules/drain"
 	"github.com/fleetnet/fleetnet/internal/rules/liveness"
 )
 
@@ -42,18 +44,31 @@ type MemberStatus struct {
 	State State  `json:"state"`
 	// Message says why a member is held back, which agent is missing, that its writes fail, or that it lacks the standard API.
 	Message string `json:"message,omitempty"`
-	Region  string `json:"region,omitempty"`
+	// Drained is true if the member's hub namespace asks for that. DrainProblem says why that cannot be told.
+	Drained      bool   `json:"drained,omitempty"`
+	DrainProblem string `json:"drainProblem,omitempty"`
+	Region       string `json:"region,omitempty"`
 	// Version and HeartbeatAgeSeconds are member-net's, and absent until it has reported.
 	Version             string `json:"version,omitempty"`
 	HeartbeatAgeSeconds *int64 `json:"heartbeatAgeSeconds,omitempty"`
 	Token               Token  `json:"token,omitzero"`
 
-	Cluster types.UID `json:"-"`
+	Cluster    types.UID                             `json:"-"`
+	Membership *clusterv1beta1.InternalMemberCluster `json:"-"`
+	// ReadAt is by the hub's clock.
+	ReadAt time.Time `json:"-"`
 	// Beating says that an agent still sends heartbeats, whatever the state.
 	Beating bool `json:"-"`
 	// Unpublished and Undelivered are the member's records that it, and the hub, cannot write.
 	Unpublished hubrecovery.Records   `json:"-"`
 	Undelivered []hubrecovery.Failure `json:"-"`
+}
+
+// IsSilent reports whether an agent has missed three heartbeats, or never sent one.
+func (s MemberStatus) IsSilent(agent clusterv1beta1.AgentType) bool {
+	const clockSlack = 5 * time.Second
+	status, period := s.Membership.Agent(agent), time.Duration(s.Membership.Spec.HeartbeatPeriodSeconds)*time.Second
+	return status == nil || s.ReadAt.Sub(status.LastReceivedHeartbeat.Time) > liveness.MissedBeats*period+clockSlack
 }
 
 // ReadMembers returns the hub's members, sorted by name.
@@ -93,12 +108,12 @@ func statusOf(namespace *corev1.Namespace, member *clusterv1beta1.InternalMember
 	s.Unpublished, s.Undelivered = report.Unpublished, hubrecovery.ViewOf(member).Undelivered
 	s.Token = TokenOf(member.Name, namespace, memberstatus.HeldTokenOf(member))
 	standardAPI := memberstatus.AgentCondition(member, memberNetAgent, clusterv1beta1.AgentStandardAPI)
-	silent := func(agent clusterv1beta1.AgentType) bool {
-		const clockSlack = 5 * time.Second
-		status, period := member.Agent(agent), time.Duration(member.Spec.HeartbeatPeriodSeconds)*time.Second
-		return status == nil || now.Sub(status.LastReceivedHeartbeat.Time) > liveness.MissedBeats*period+clockSlack
+	s.Membership, s.ReadAt = member, now
+	var unreadable *conditions.Problem
+	if s.Drained, unreadable = drain.Requested(namespace); unreadable != nil {
+		s.DrainProblem = unreadable.Message
 	}
-	s.Beating = !silent(memberNetAgent) || !silent(mcsAgent)
+	s.Beating = !s.IsSilent(memberNetAgent) || !s.IsSilent(mcsAgent)
 	if agent := member.Agent(memberNetAgent); agent != nil {
 		s.HeartbeatAgeSeconds = new(int64(max(now.Sub(agent.LastReceivedHeartbeat.Time), 0).Seconds()))
 	}
@@ -117,9 +132,9 @@ func statusOf(namespace *corev1.Namespace, member *clusterv1beta1.InternalMember
 		s.State = Stale
 	case awaited != "":
 		s.State, s.Message = Joining, "waiting for "+awaited
-	case silent(memberNetAgent):
+	case s.IsSilent(memberNetAgent):
 		s.State = Silent
-	case silent(mcsAgent):
+	case s.IsSilent(mcsAgent):
 		s.Message = "mcs is silent"
 	case len(s.Unpublished) > 0:
 		s.Message = "member-net cannot write some records; its ServiceExports have the cause"

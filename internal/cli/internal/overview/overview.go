@@ -163,9 +163,12 @@ func (f Fleet) String() string {
 		if member.HeartbeatAgeSeconds != nil {
 			age = duration.HumanDuration(time.Duration(*member.HeartbeatAgeSeconds)*time.Second) + " ago"
 		}
-		members = append(members, []string{
-			member.Name, string(member.State), age, member.Region, member.Version, member.Token.String(), member.Message,
-		})
+		state := string(member.State)
+		if member.Drained {
+			state += ",Drained"
+		}
+		message := strings.Trim(member.Message+"; "+member.DrainProblem, "; ")
+		members = append(members, []string{member.Name, state, age, member.Region, member.Version, member.Token.String(), message})
 	}
 	for _, service := range f.Services {
 		services = append(services, service.row())
