@@ -38,6 +38,7 @@ func Setup(mgr manager.Manager, c *catalog.Catalog) error {
 		return err
 	}
 	c.OnServiceChange(queue.Add)
+	c.OnSwitchProgress(queue.Add)
 	c.Exports.OnChange(func(record *netv1alpha1.InternalServiceExport) {
 		queue.Add(record.Namespace, record.Spec.ServiceReference.Key())
 	})
@@ -85,6 +86,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 		}
 		if export.Member.Draining {
 			wanted = append(wanted, drained(export.Member.Name))
+		}
+		if awaited := r.catalog.SwitchAwaits(export); awaited != "" {
+			wanted = append(wanted, conditions.True(netv1alpha1.ConditionSwitching, netv1alpha1.ReasonPending, awaited))
 		}
 		report(export.Record, &metav1.Time{Time: export.Since}, append(wanted, degraded(export, r.catalog.FailingOffers.Lasting(key))...)...)
 	}

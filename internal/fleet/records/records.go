@@ -50,14 +50,14 @@ func Reference(member, kind string, object types.NamespacedName) netv1alpha1.Obj
 // SameSlice compares two slices. It runs for every endpoint on every hop, so it does without reflection.
 func SameSlice(a, b *netv1alpha1.EndpointSliceSpec) bool {
 	sameSource := a.EndpointSliceReference == b.EndpointSliceReference && a.OwnerServiceReference == b.OwnerServiceReference
-	return sameSource && a.AddressType == b.AddressType &&
+	return sameSource && a.AddressType == b.AddressType && a.Nodes == b.Nodes &&
 		slices.EqualFunc(a.Ports, b.Ports, func(a, b netv1alpha1.EndpointPort) bool {
 			return a.Name == b.Name && a.Protocol == b.Protocol && a.Port == b.Port && a.ServicePort == b.ServicePort &&
 				ptr.Equal(a.AppProtocol, b.AppProtocol)
 		}) &&
 		slices.EqualFunc(a.Endpoints, b.Endpoints, func(a, b netv1alpha1.Endpoint) bool {
 			return slices.Equal(a.Addresses, b.Addresses) && SameConditions(a.Conditions, b.Conditions) &&
-				a.Hostname == b.Hostname && a.NodeName == b.NodeName && a.Zone == b.Zone
+				a.Hostname == b.Hostname && a.NodeName == b.NodeName && a.Zone == b.Zone && a.ReadyPods == b.ReadyPods
 		})
 }
 

@@ -25,6 +25,8 @@ type PodRanges struct {
 	declared   string
 	prefixes   []netip.Prefix
 	unreadable bool
+	// nodeRanges is as declared. Its CIDRs are among the prefixes.
+	nodeRanges string
 }
 
 // ParsePodRanges reads CIDRs separated by commas or spaces. An entry that
@@ -57,19 +59,43 @@ func (r PodRanges) Union(other PodRanges) PodRanges {
 	return ParsePodRanges(strings.Join(usable, ","))
 }
 
+// WithNodeRanges also allows a member's node ranges. Pods on the host's network lie there too, so neither is for one kind alone.
+func (r PodRanges) WithNodeRanges(nodes PodRanges) PodRanges {
+	r.nodeRanges, r.prefixes, r.unreadable = nodes.declared, slices.Concat(r.prefixes, nodes.prefixes), r.unreadable || nodes.unreadable
+	return r
+}
+
+// ForOwnPods returns the ranges that the member applies to its own pods. They never cross the network, so node ranges alone set no limit.
+func (r PodRanges) ForOwnPods() string {
+	if r.declared == "" || r.nodeRanges == "" {
+		return r.declared
+	}
+	return r.declared + "," + r.nodeRanges
+}
+
 // Readable reports whether every entry is a CIDR.
 func (r PodRanges) Readable() bool { return !r.unreadable }
 
-// String returns the ranges as declared.
+// String returns the pod ranges as declared.
 func (r PodRanges) String() string { return r.declared }
 
-func (r PodRanges) refusal(address netip.Addr) string {
-	if r.declared == "" || slices.ContainsFunc(r.prefixes, func(p netip.Prefix) bool { return p.Contains(address) }) {
+func (r PodRanges) refusal(address netip.Addr, isNode bool) string {
+	if r.declared+r.nodeRanges == "" || slices.ContainsFunc(r.prefixes, func(p netip.Prefix) bool { return p.Contains(address) }) {
 		return ""
 	}
-	why := "outside the member's pod ranges " + text.Quote(r.declared)
+	var outside []string
+	if r.declared != "" {
+		outside = append(outside, "pod ranges "+text.Quote(r.declared))
+	}
+	if r.nodeRanges != "" {
+		outside = append(outside, "node ranges "+text.Quote(r.nodeRanges))
+	}
+	why := "outside the member's " + strings.Join(outside, " and ")
 	if r.unreadable {
 		why += ", not all of which are CIDRs"
+	}
+	if isNode && r.nodeRanges == "" {
+		why += "; list its nodes' CIDRs in annotation " + netv1alpha1.AnnotationNodeRanges + " of its hub namespace"
 	}
 	return why
 }
@@ -100,7 +126,10 @@ func Slice(
 	for _, endpoint := range slice.Endpoints {
 		addresses := make([]string, 0, len(endpoint.Addresses))
 		for _, value := range endpoint.Addresses {
-			address, why := checkAddress(value, slice.AddressType, ranges)
+			address, why := checkAddress(value, slice.AddressType)
+			if why == "" {
+				why = ranges.refusal(address, slice.Nodes)
+			}
 			if why == "" {
 				why = checkNames(endpoint)
 			}
@@ -128,7 +157,7 @@ func servedPorts(exported []netv1alpha1.ServicePort, ports []netv1alpha1.Endpoin
 	return served
 }
 
-func checkAddress(value string, family discoveryv1.AddressType, ranges PodRanges) (_ netip.Addr, why string) {
+func checkAddress(value string, family discoveryv1.AddressType) (_ netip.Addr, why string) {
 	address, err := netip.ParseAddr(value)
 	switch {
 	case err != nil, address.Zone() != "", address.Is4In6(), address.Is4() != (family == discoveryv1.AddressTypeIPv4):
@@ -137,8 +166,6 @@ func checkAddress(value string, family discoveryv1.AddressType, ranges PodRanges
 		why = "a loopback, link-local, multicast or unspecified address"
 	case address == azurePlatform:
 		why = "Azure's platform address"
-	default:
-		why = ranges.refusal(address)
 	}
 	return address, why
 }

@@ -129,17 +129,17 @@ func (s Service) view(importer members.Member, includes func(Export) bool) (view
 			continue
 		}
 		spec := export.Record.Spec
-		view.ServiceProperties = s.merged
+		view.ServiceProperties, view.OwnPodRanges = s.merged, importer.PodRanges.String()
 		view.Standard = view.Standard || spec.Standard
 		cluster := netv1alpha1.ClusterStatus{
 			Cluster: export.Member.Name, Priority: spec.Policy.Priority, Drained: spec.Policy.Drained, Stale: export.Member.Stale,
-			SameRegion: importer.Region != "" && importer.Region == export.Member.Region, Exposure: spec.Exposure,
+			SameRegion: importer.Region != "" && importer.Region == export.Member.Region, Exposure: spec.Exposure, Endpoints: spec.Endpoints,
 		}
 		if export.Member.Draining {
 			cluster.Draining, cluster.Priority = true, policy.MaxPriority
 		}
 		if export.Member.Name == importer.Name {
-			cluster.PodRanges = importer.PodRanges.String()
+			cluster.PodRanges = importer.PodRanges.ForOwnPods()
 		}
 		view.Clusters = append(view.Clusters, cluster)
 	}

@@ -2,6 +2,9 @@ package members
 
 import (
 	"fmt"
+	"path"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,9 +14,13 @@ import (
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
-// declaredPodRanges returns what a hub namespace declares, and what is wrong with that, if anything.
-func declaredPodRanges(namespace *corev1.Namespace) (_ admission.PodRanges, problem string) {
-	const key = netv1alpha1.AnnotationPodRanges
+var rangeKeys = []string{netv1alpha1.AnnotationPodRanges, netv1alpha1.AnnotationNodeRanges}
+
+// declaration is an annotation that lists ranges, on one hub namespace.
+type declaration struct{ namespace, key string }
+
+// declaredRanges returns what an annotation of a hub namespace declares, and what is wrong with that, if anything.
+func declaredRanges(namespace *corev1.Namespace, key string) (_ admission.PodRanges, problem string) {
 	value, declared := namespace.Annotations[key]
 	ranges := admission.ParsePodRanges(value)
 	if !ranges.Readable() {
@@ -23,7 +30,12 @@ func declaredPodRanges(namespace *corev1.Namespace) (_ admission.PodRanges, prob
 	if declared {
 		return ranges, ""
 	}
-	typed := spelling.NearMisses(namespace.Annotations, key)
+	// The keys are so alike that each is a near miss of the other.
+	meansOther := func(typed string) bool {
+		_, name, _ := strings.Cut(strings.ToLower(typed), "/")
+		return rangeKeys[spelling.Nearest(name, path.Base(rangeKeys[0]), path.Base(rangeKeys[1]))] != key
+	}
+	typed := slices.DeleteFunc(spelling.NearMisses(namespace.Annotations, key), meansOther)
 	if len(typed) == 0 {
 		return ranges, ""
 	}
@@ -34,10 +46,17 @@ func declaredPodRanges(namespace *corev1.Namespace) (_ admission.PodRanges, prob
 		text.Quote(typed[0]), namespace.Name, key)
 }
 
-// podRanges falls back on the last good ranges, so that a typo neither withdraws a member's endpoints nor lifts their limits.
-func (r *Registry) podRanges(namespace *corev1.Namespace) (ranges admission.PodRanges, problem string) {
-	ranges, problem = declaredPodRanges(namespace)
-	if lastGood, known := r.goodRanges.Load(namespace.Name); known && problem != "" {
+// podRanges returns a member's pod ranges, with its node ranges.
+func (r *Registry) podRanges(namespace *corev1.Namespace) (_ admission.PodRanges, problem string) {
+	pods, podsProblem := r.ranges(namespace, netv1alpha1.AnnotationPodRanges)
+	nodes, nodesProblem := r.ranges(namespace, netv1alpha1.AnnotationNodeRanges)
+	return pods.WithNodeRanges(nodes), strings.TrimSpace(podsProblem + "\n" + nodesProblem)
+}
+
+// ranges falls back on the last good ones, so that a typo neither withdraws a member's endpoints nor lifts their limits.
+func (r *Registry) ranges(namespace *corev1.Namespace, key string) (ranges admission.PodRanges, problem string) {
+	ranges, problem = declaredRanges(namespace, key)
+	if lastGood, known := r.goodRanges.Load(declaration{namespace.Name, key}); known && problem != "" {
 		return ranges.Union(lastGood.(admission.PodRanges)), problem + "; the last good ranges hold until hub-net restarts"
 	}
 	return ranges, problem
@@ -45,9 +64,11 @@ func (r *Registry) podRanges(namespace *corev1.Namespace) (ranges admission.PodR
 
 // rememberPodRanges takes nil for a namespace that is gone.
 func (r *Registry) rememberPodRanges(name string, namespace *corev1.Namespace) {
-	if namespace == nil {
-		r.goodRanges.Delete(name)
-	} else if ranges, problem := declaredPodRanges(namespace); problem == "" {
-		r.goodRanges.Store(name, ranges)
+	for _, key := range rangeKeys {
+		if namespace == nil {
+			r.goodRanges.Delete(declaration{name, key})
+		} else if ranges, problem := declaredRanges(namespace, key); problem == "" {
+			r.goodRanges.Store(declaration{name, key}, ranges)
+		}
 	}
 }

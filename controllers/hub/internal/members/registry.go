@@ -36,8 +36,9 @@ type Member struct {
 
 	Namespace string
 	Region    string
+	// PodRanges include the member's node ranges.
 	PodRanges admission.PodRanges
-	// PodRangesProblem says what is wrong with the annotation that declares them, if anything.
+	// PodRangesProblem says what is wrong with the annotations that declare them, if anything.
 	PodRangesProblem string
 	// Draining members give way to all others. DrainProblem says what is wrong with the annotation that asks for it, if anything.
 	Draining     bool
@@ -56,7 +57,7 @@ type Registry struct {
 	live        client.Reader
 	clock       clock.PassiveClock
 	subscribers []func(member string)
-	// goodRanges holds, by hub namespace, the last pod ranges that could be read.
+	// goodRanges holds, by declaration, the last ranges that could be read.
 	goodRanges sync.Map
 	// draining holds the hub namespaces whose drain annotation was true when it could last be read.
 	draining sync.Map
