@@ -24,6 +24,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/internalserviceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/internalserviceimport"
 	"github.com/fleetnet/fleetnet/controllers/member/serviceexport"
+	"github.com/fleetnet/fleetnet/controllers/member/servicefill"
 	"github.com/fleetnet/fleetnet/controllers/member/serviceimport"
 	"github.com/fleetnet/fleetnet/internal/fleet/hublink"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
@@ -105,8 +106,9 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	removals, removalsErr := endpointsliceexport.Setup(mgr, cluster)
 	statuses, statusesErr := internalserviceexport.Setup(mgr, cluster)
 	reporter.Publishers = []loop.Attempter{exports, slices, removals, statuses}
+	_, fillsErr := servicefill.Setup(mgr, cluster)
 	return errors.Join(
-		exportsErr, slicesErr, removalsErr, statusesErr,
+		exportsErr, slicesErr, removalsErr, statusesErr, fillsErr,
 		internalmembercluster.Setup(mgr, cluster, reporter),
 		serviceimport.Setup(mgr, cluster),
 		internalserviceimport.Setup(mgr, cluster),

@@ -48,7 +48,8 @@ func (r *Reporter) Left() bool {
 		return false
 	}
 	requests := slices.ContainsFunc(hub.Imports.All(), func(record *netv1alpha1.InternalServiceImport) bool { return !record.Spec.Offer })
-	return !requests && len(hub.Exports.All()) == 0 && len(hub.SliceExports.All()) == 0 && len(r.Member.ImportsWithLocalObjects()) == 0
+	hasLocalObjects := len(r.Member.ImportsWithLocalObjects())+len(r.Member.ServicesWithFillSlices()) > 0
+	return !requests && len(hub.Exports.All()) == 0 && len(hub.SliceExports.All()) == 0 && !hasLocalObjects
 }
 
 // Publish returns once this cluster has tried to give the hub all of its exports, and to remove any others.

@@ -122,7 +122,7 @@ func (r *reconciler) syncDerived(ctx context.Context, i state.Import) (*corev1.S
 	case i.Decided && derived != nil:
 		// The ports of a service that nobody exports stay, for the load balancer's sake.
 		kept := derived.DeepCopy()
-		imports.Remember(&kept.ObjectMeta, netv1alpha1.MergedService{})
+		i.Remember(&kept.ObjectMeta)
 		_, err = r.updateDerived(ctx, derived, kept)
 	}
 	return derived, cmp.Or(err, standardErr)

@@ -160,7 +160,7 @@ func canBecome(existing *corev1.Service, service netv1alpha1.MergedService) bool
 // the import, the type and node ports are mcs's.
 func shape(derived *corev1.Service, i state.Import) {
 	imports.Mark(&derived.ObjectMeta, i.Key.Name)
-	imports.Remember(&derived.ObjectMeta, i.Service)
+	i.Remember(&derived.ObjectMeta)
 	hideFromIstio(&derived.ObjectMeta, i.Service)
 
 	spec, service := &derived.Spec, i.Service

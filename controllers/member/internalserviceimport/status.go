@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
-	"github.com/fleetnet/fleetnet/internal/text"
 )
 
 func (r *reconciler) updateFleetStatus(ctx context.Context, res result) error {
@@ -136,6 +136,5 @@ func (res result) stale() []metav1.Condition {
 	if len(silent) == 0 {
 		return nil
 	}
-	return []metav1.Condition{conditions.True(netv1alpha1.ConditionStale, netv1alpha1.ReasonExporterSilent, fmt.Sprintf(
-		"the hub no longer hears from %s; stale endpoints are used only while no live cluster has ready ones", text.Few(silent, 5)))}
+	return []metav1.Condition{conditions.FromProblem(netv1alpha1.ConditionStale, metav1.ConditionTrue, imports.ExportersSilent(silent))}
 }

@@ -83,6 +83,22 @@ func ImportedSlice(service, member, sliceImport, addressType string, role netv1a
 	return generate(service+"-"+member, "slice", service, member, sliceImport, addressType, string(role))
 }
 
+// FillSlice names the copy of an EndpointSliceImport that fills a user's Service.
+// It begins with the Service's whole name, without which ingress-nginx skips a slice.
+func FillSlice(service types.NamespacedName, member, sliceImport, addressType string) string {
+	return service.Name + fillInfix + generate(member, "fill", service.Namespace, service.Name, member, sliceImport, addressType)
+}
+
+// FillStatus names the empty slice that holds the status of a user's Service.
+func FillStatus(service types.NamespacedName) string {
+	return service.Name + fillInfix + generate("status", "fill-status", service.Namespace, service.Name)
+}
+
+// IsFillSlice reports whether a slice's name has the form of those that are made for a user's Service.
+func IsFillSlice(slice, service string) bool { return strings.HasPrefix(slice, service+fillInfix) }
+
+const fillInfix = "-fleet-"
+
 // generate returns a DNS label: as much of readable as fits, then a hash of identity.
 func generate(readable string, identity ...string) string {
 	hash := sha256.New()

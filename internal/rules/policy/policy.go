@@ -22,9 +22,9 @@ import (
 const MaxPriority = maxNumber
 
 const (
-	maxNumber    = 1000
-	maxMinReady  = 10000
-	maxConsumers = 1000
+	maxNumber   = 1000
+	maxMinReady = 10000
+	maxMembers  = 1000
 )
 
 var keys = []string{
@@ -136,19 +136,25 @@ func parseAffinity(value string) (netv1alpha1.Affinity, error) {
 }
 
 func parseConsumers(value string) ([]string, error) {
-	consumers := text.List(strings.ToLower(value))
-	slices.Sort(consumers)
-	consumers = slices.Compact(consumers)
-	switch {
-	case len(consumers) == 0:
+	consumers, err := ParseMembers(value)
+	if err == nil && len(consumers) == 0 {
 		return nil, errors.New("it names no member; list the members that may import, or remove it to allow all")
-	case len(consumers) > maxConsumers:
-		return nil, fmt.Errorf("it names %d members, and the limit is %d", len(consumers), maxConsumers)
 	}
-	for _, name := range consumers {
+	return consumers, err
+}
+
+// ParseMembers returns, sorted, the members that a list names.
+func ParseMembers(value string) ([]string, error) {
+	members := text.List(strings.ToLower(value))
+	slices.Sort(members)
+	members = slices.Compact(members)
+	if len(members) > maxMembers {
+		return nil, fmt.Errorf("it names %d members, and the limit is %d", len(members), maxMembers)
+	}
+	for _, name := range members {
 		if len(validation.IsDNS1123Label(name)) > 0 {
 			return nil, fmt.Errorf("%s is not a member name; list names with commas between them", text.Quote(name))
 		}
 	}
-	return consumers, nil
+	return members, nil
 }

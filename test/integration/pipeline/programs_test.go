@@ -35,7 +35,7 @@ func TestEachProgramServesProbesAndTheMetricsOfItsControllers(t *testing.T) {
 		fleet.HubNet: {"internalserviceexport", "serviceimport", "internalserviceimport", "endpointsliceexport"},
 		s.a.Net: {
 			"serviceexport", "endpointslice", "endpointsliceexport", "internalserviceexport",
-			"serviceimport", "internalserviceimport", "endpointsliceimport", "internalmembercluster",
+			"serviceimport", "internalserviceimport", "endpointsliceimport", "internalmembercluster", "servicefill",
 		},
 		s.a.MCS: {"multiclusterservice"},
 	} {

@@ -18,9 +18,8 @@ import (
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 )
 
-// annotationService, on the derived Service of a standard import, holds the
-// merged service as JSON. The standard's ServiceImport has no place for traffic
-// policy, which must be known with the hub away.
+// annotationService, on a derived Service, holds the merged service as JSON. Traffic policy must be known with the hub
+// away, but the standard's ServiceImport has no place for it, and an import that fills a user's Service may have none.
 const annotationService = "networking.fleet.azure.com/merged-service"
 
 // Target returns the Service that carries an import. The controllers read it from [Input.Target].
@@ -36,6 +35,8 @@ type Input struct {
 	Fleet *netv1alpha1.ServiceImport
 	// Claimed is true while a MultiClusterService names the import or, as after a typo in that name, still serves it.
 	Claimed bool
+	// Filled is true while a user's Service names the import in its annotation or, likewise, still has its endpoints.
+	Filled bool
 
 	// These are what we have made so far. OldStandard is the standard's ServiceImport while its CRD is outdated.
 	Standard    *mcsv1beta1.ServiceImport
@@ -92,7 +93,7 @@ func Decide(in Input, now time.Time) Import {
 	}
 
 	i.Service = in.remembered()
-	requested := in.Fleet != nil || in.Claimed
+	requested := in.Fleet != nil || in.Claimed || in.Filled
 	// A standard import goes on asking until the hub answers that it is over: a hub that has lost its data has no offer either.
 	wasStandard := i.Service.Standard || in.Standard != nil || in.OldStandard != nil
 	isStandard := wasStandard || hub != nil && hub.Offered
@@ -154,11 +155,11 @@ func (in Input) remembered() netv1alpha1.MergedService {
 }
 
 // Remember stores on a derived Service what the import's own objects cannot hold.
-func Remember(derived *metav1.ObjectMeta, service netv1alpha1.MergedService) {
-	if !service.Standard {
+func (i Import) Remember(derived *metav1.ObjectMeta) {
+	if len(i.Service.Clusters) == 0 || !i.Service.Standard && !i.Filled {
 		delete(derived.Annotations, annotationService)
 		return
 	}
-	encoded, _ := json.Marshal(service) // API types always encode.
+	encoded, _ := json.Marshal(i.Service) // API types always encode.
 	metav1.SetMetaDataAnnotation(derived, annotationService, string(encoded))
 }

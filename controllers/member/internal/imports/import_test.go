@@ -47,7 +47,7 @@ func answeredEast(in *Input) {
 
 func hadWest(in *Input) {
 	in.Derived = &corev1.Service{}
-	Remember(&in.Derived.ObjectMeta, exportedBy("west"))
+	Import{Service: exportedBy("west")}.Remember(&in.Derived.ObjectMeta)
 }
 
 func TestWhatIsImported(t *testing.T) {

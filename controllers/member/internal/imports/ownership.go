@@ -81,7 +81,8 @@ func hasOurName(slice *discoveryv1.EndpointSlice, service types.NamespacedName) 
 // UnmarkedSliceOf returns the derived Service that a slice of ours still serves after losing the name of its import.
 func UnmarkedSliceOf(slice *discoveryv1.EndpointSlice) (types.NamespacedName, bool) {
 	derived := types.NamespacedName{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
-	return derived, !IsOurs(slice) && IsManagedByUs(slice)
+	_, fillsUsersService := FilledBy(slice)
+	return derived, !IsOurs(slice) && IsManagedByUs(slice) && !fillsUsersService
 }
 
 // SourceOf returns the exporter of an imported slice. Like the import's name, it is an annotation as well as a label.

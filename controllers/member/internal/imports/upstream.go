@@ -94,3 +94,9 @@ func (i Import) CheckUpstream(hub *FromHub, self, requestFailure string, now tim
 	}
 	return u
 }
+
+// ExportersSilent is the problem of an import with stale exporters.
+func ExportersSilent(stale []string) conditions.Problem {
+	return *conditions.Problemf(netv1alpha1.ReasonExporterSilent,
+		"the hub no longer hears from %s; stale endpoints are used only while no live cluster has ready ones", text.Few(stale, 5))
+}

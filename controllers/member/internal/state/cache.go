@@ -14,6 +14,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/internal/exports"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/kube/store"
+	"github.com/fleetnet/fleetnet/internal/rules/fill"
 )
 
 // CacheOptions keeps of users' objects only what is read. They cannot be
@@ -28,15 +29,9 @@ func (c *Cluster) CacheOptions() cache.Options {
 		case *corev1.Namespace:
 			object.ObjectMeta = identity(object.ObjectMeta)
 		case *corev1.Service:
-			annotations := object.Annotations
-			object.ObjectMeta, object.Spec.Selector, object.Status = identity(object.ObjectMeta), nil, corev1.ServiceStatus{}
-			for key, value := range annotations {
-				if exports.ReadsAnnotation(key) {
-					metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
-				}
-			}
+			trimService(object)
 		case *discoveryv1.EndpointSlice:
-			if !imports.IsManagedByUs(object) {
+			if !imports.HasImportedEndpoints(object) {
 				c.trimSlice(object)
 			}
 		}
@@ -44,12 +39,27 @@ func (c *Cluster) CacheOptions() cache.Options {
 	}}
 }
 
-// trimSlice leaves a stub, with no address type, of a slice whose Service is not exported.
+func trimService(service *corev1.Service) {
+	annotations, toFill := service.Annotations, fill.Annotations(service)
+	service.ObjectMeta, service.Status = identity(service.ObjectMeta), corev1.ServiceStatus{}
+	service.Annotations = toFill
+	if toFill == nil {
+		service.Spec.Selector = nil
+	}
+	for key, value := range annotations {
+		setsTopology := key == corev1.AnnotationTopologyMode || key == corev1.DeprecatedAnnotationTopologyAwareHints
+		if exports.ReadsAnnotation(key) || setsTopology && toFill != nil {
+			metav1.SetMetaDataAnnotation(&service.ObjectMeta, key, value)
+		}
+	}
+}
+
+// trimSlice leaves a stub, with no address type, of a slice whose Service is neither exported nor filled.
 func (c *Cluster) trimSlice(slice *discoveryv1.EndpointSlice) {
 	service, ok := ServiceOf(slice)
 	slice.ObjectMeta = identity(slice.ObjectMeta)
 	// An informer may trim an object twice.
-	if !ok || isStub(slice) || !c.HasExport(service) {
+	if !ok || isStub(slice) || !c.HasExport(service) && c.AsksToBeFilled(service) == nil {
 		// A map for the one label would double the stub's size.
 		slice.GenerateName, slice.AddressType, slice.Endpoints, slice.Ports = service.Name, "", nil, nil
 		return
@@ -69,8 +79,7 @@ func ServiceOf(slice *discoveryv1.EndpointSlice) (types.NamespacedName, bool) {
 	if isStub(slice) {
 		name = slice.GenerateName
 	}
-	isImported := imports.IsManagedByUs(slice) || imports.IsOurs(slice)
-	return types.NamespacedName{Namespace: slice.Namespace, Name: name}, name != "" && !isImported
+	return types.NamespacedName{Namespace: slice.Namespace, Name: name}, name != "" && !imports.HasImportedEndpoints(slice)
 }
 
 // slicesByBucket lets many Services share an index entry. Most have one slice,

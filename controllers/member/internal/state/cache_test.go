@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,7 +40,7 @@ func TestAStubKeepsItsServiceWhenThatIsExported(t *testing.T) {
 			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{"10.0.0.1"}}},
 		}
 		for _, exports := range []*store.Store[*netv1beta1.ServiceExport]{store.Empty[*netv1beta1.ServiceExport](), exported} {
-			c := &Cluster{Exports: exports, StandardExports: standardapi.NewExports()}
+			c := &Cluster{Services: store.Empty[*corev1.Service](), Exports: exports, StandardExports: standardapi.NewExports()}
 			c.trimSlice(slice)
 			service, ok := ServiceOf(slice)
 			if !isStub(slice) || slice.Endpoints != nil || ok != (name != "") || service != (types.NamespacedName{Namespace: "shop", Name: name}) {

@@ -83,7 +83,10 @@ type Cluster struct {
 	// The writes that fail, by the controller that tries them.
 	FailingExports, FailingSliceExports, FailingRequests, FailingSlices failedwrites.Writes[types.NamespacedName]
 	FailingSliceRemovals                                                failedwrites.Writes[string]
+	// FailingFills goes by the user's Service.
+	FailingFills failedwrites.Writes[types.NamespacedName]
 
+	fills            fillMemory
 	hub              atomic.Pointer[Hub]
 	onHub            []func(*Hub)
 	onRecoveryChange []func()
@@ -96,8 +99,9 @@ func (c *Cluster) Watch(ctx context.Context, mgr manager.Manager) error {
 	informers, live := mgr.GetCache(), c.Live
 	var errs [8]error
 	c.Namespaces, errs[0] = store.FromCache(ctx, informers, live, &corev1.Namespace{})
-	c.Services, errs[1] = store.FromCache(ctx, informers, live, &corev1.Service{})
-	c.Slices, errs[2] = store.FromCache(ctx, informers, live, &discoveryv1.EndpointSlice{}, slicesByBucket, importedSlices, unmarkedSlices)
+	c.Services, errs[1] = store.FromCache(ctx, informers, live, &corev1.Service{}, servicesByImport)
+	c.Slices, errs[2] = store.FromCache(ctx, informers, live, &discoveryv1.EndpointSlice{},
+		slicesByBucket, importedSlices, unmarkedSlices, fillSlices, statusSlicesByImport)
 	c.Exports, errs[3] = store.FromCache(ctx, informers, live, &netv1beta1.ServiceExport{})
 	c.Imports, errs[4] = store.FromCache(ctx, informers, live, &netv1alpha1.ServiceImport{})
 	c.MultiClusterServices, errs[5] = store.FromCache(ctx, informers, live, &netv1alpha1.MultiClusterService{}, claims, claimsByDerived)

@@ -39,6 +39,7 @@ func (c *Cluster) Import(key types.NamespacedName) Import {
 	in.NameTaken = standard != nil && in.Standard == nil
 	in.Claimed = len(c.MultiClusterServices.Find(claims, key.String())) > 0 ||
 		in.Derived != nil && len(c.MultiClusterServices.Find(claimsByDerived, target.String())) > 0
+	in.Filled = len(c.FilledFrom(key)) > 0
 	if fleet := unlessDeleted(c.Imports.Get(key)); fleet != nil && fleet.Labels[netv1alpha1.LabelView] == "" {
 		in.Fleet = fleet
 	}
@@ -72,7 +73,7 @@ func (h *Hub) ImportState(key types.NamespacedName) *imports.FromHub {
 
 // ImportKeys lists, with repeats, the services of which this cluster or its hub namespace has any trace.
 func (c *Cluster) ImportKeys() []types.NamespacedName {
-	keys := append(c.Imports.Keys(), c.ImportsWithLocalObjects()...)
+	keys := slices.Concat(c.Imports.Keys(), c.ImportsWithLocalObjects(), c.importsToFill())
 	for _, mcs := range c.MultiClusterServices.All() {
 		keys = append(keys, claimOf(mcs))
 	}
@@ -124,6 +125,7 @@ func (c *Cluster) OnImportChange(f func(types.NamespacedName), all func()) {
 		}
 	})
 	c.Services.OnChange(func(service *corev1.Service) { notifyIfOurs(service) })
+	c.onFilledFromChange(f)
 	c.Slices.Subscribe(func(old, current *discoveryv1.EndpointSlice) {
 		if old == nil || current == nil {
 			notifyIfOurs(cmp.Or(current, old))

@@ -45,19 +45,24 @@ func Backends(ctx context.Context, cluster client.Reader, namespace, name string
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(derived.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
+	return ServiceBackends(ctx, cluster, derived, port)
+}
+
+// ServiceBackends is Backends for any Service. A pod that is listed twice is returned twice.
+func ServiceBackends(ctx context.Context, cluster client.Reader, service *corev1.Service, port int32) ([]string, error) {
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
 	if i < 0 {
-		return nil, fmt.Errorf("the derived Service of %s/%s has no port %d", namespace, name, port)
+		return nil, fmt.Errorf("the Service %s/%s has no port %d", service.Namespace, service.Name, port)
 	}
 	var list discoveryv1.EndpointSliceList
-	ofService := client.MatchingLabels{discoveryv1.LabelServiceName: derived.Name}
-	if err := cluster.List(ctx, &list, client.InNamespace(namespace), ofService); err != nil {
+	ofService := client.MatchingLabels{discoveryv1.LabelServiceName: service.Name}
+	if err := cluster.List(ctx, &list, client.InNamespace(service.Namespace), ofService); err != nil {
 		return nil, err
 	}
 	var backends []string
 	for _, slice := range list.Items {
 		for _, target := range slice.Ports {
-			if ptr.Deref(target.Name, "") != derived.Spec.Ports[i].Name {
+			if ptr.Deref(target.Name, "") != service.Spec.Ports[i].Name {
 				continue
 			}
 			for _, endpoint := range slice.Endpoints {

@@ -1,0 +1,163 @@
+// Package servicefill adds an import's endpoints to each Service that asks for them with the import annotation.
+// It never writes the Service. Package fill decides which import, clusters and ports are in force.
+package servicefill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/importslices"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
+	"github.com/fleetnet/fleetnet/internal/kube/failedwrites"
+	"github.com/fleetnet/fleetnet/internal/kube/loop"
+	"github.com/fleetnet/fleetnet/internal/rules/fill"
+)
+
+// +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=create;update;delete
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+type reconciler struct {
+	member   *state.Cluster
+	queue    *loop.Loop[types.NamespacedName]
+	writer   *importslices.Writer
+	warnings *warnings
+
+	failingStatuses failedwrites.Writes[types.NamespacedName]
+}
+
+// Setup adds the controller to the manager.
+func Setup(mgr manager.Manager, member *state.Cluster) (_ *loop.Loop[types.NamespacedName], err error) {
+	r := &reconciler{member: member, warnings: newWarnings(mgr.GetEventRecorder("member-net"))}
+	if r.queue, err = loop.New(mgr, "servicefill", r); err != nil {
+		return nil, err
+	}
+	r.writer = &importslices.Writer{Member: member, Queue: r.queue, Failing: &member.FailingFills}
+
+	addFilledFrom := func(imported types.NamespacedName) { r.queue.Add(imported.String(), member.FilledFrom(imported)...) }
+	member.OnImportChange(addFilledFrom, r.queue.Resync)
+	member.OnExportChange(addFilledFrom)
+	member.FailingRequests.Subscribe(func(write failedwrites.Write) { addFilledFrom(write.Service) })
+	member.OnHub(func(hub *state.Hub) {
+		hub.SliceImports.Subscribe(func(old, current *netv1alpha1.EndpointSliceImport) {
+			imported := cmp.Or(current, old).Spec.OwnerServiceReference.Key()
+			if addFilledFrom(imported); old != nil && old.Spec.OwnerServiceReference.Key() != imported {
+				addFilledFrom(old.Spec.OwnerServiceReference.Key())
+			}
+		})
+	})
+	member.Services.OnChange(func(service *corev1.Service) {
+		if fill.Annotations(service) != nil {
+			r.queue.Add(service.Namespace, client.ObjectKeyFromObject(service))
+		}
+	})
+	member.Slices.OnChange(func(slice *discoveryv1.EndpointSlice) {
+		if service, ok := imports.FilledBy(slice); ok {
+			r.queue.AddEcho(service)
+		} else if service, ok := state.ServiceOf(slice); ok {
+			if addFilledFrom(service); member.AsksToBeFilled(service) != nil {
+				r.queue.Add(service.String(), service)
+			}
+		}
+	})
+	return r.queue, r.warnings.registerMetrics()
+}
+
+func (r *reconciler) Keys() []types.NamespacedName { return r.member.FillKeys() }
+
+func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) error {
+	pass := r.writer.Begin(key)
+	service := r.member.AsksToBeFilled(key)
+	if service == nil || r.isEnding(service) {
+		return r.empty(ctx, key)
+	}
+	seen, err := r.observe(ctx, service)
+	if err != nil {
+		return err
+	}
+	if changedMeanwhile := r.member.Services.Get(key) != service; changedMeanwhile {
+		return nil // The import that it named may no longer be wanted. The change brings its own event.
+	}
+	status := fill.Decide(seen.Input)
+	r.member.RememberFill(key, status.Settings)
+
+	inForce := seen.imports[status.Import]
+	target := filled{service: service, Settings: status.Settings, last: seen.Last, slices: seen.slices, own: seen.own}
+	err = pass.Apply(ctx, inForce.state, target.plan(inForce.sources, r.member.Clock.Now()))
+	err = r.member.FailingFills.Note(key, key, key, err)
+	return errors.Join(err, r.report(ctx, pass, seen, status))
+}
+
+// isEnding reports whether a Service's namespace, or this cluster's membership, is coming to an end.
+// A Service that only a finalizer keeps still takes calls, as it would from its own pods.
+func (r *reconciler) isEnding(service *corev1.Service) bool {
+	namespace := r.member.Namespaces.Get(types.NamespacedName{Name: service.Namespace})
+	return r.member.Link.Leaving() || namespace != nil && namespace.DeletionTimestamp != nil
+}
+
+// empty removes all that was made for a Service.
+func (r *reconciler) empty(ctx context.Context, key types.NamespacedName) error {
+	r.member.RememberFill(key, fill.Settings{})
+	var writes loop.Writes
+	for _, slice := range r.member.FillSlices(key) {
+		writes.Go(func() error { return r.member.Slices.Delete(ctx, slice) })
+	}
+	err := r.member.FailingFills.Note(key, key, key, writes.Wait())
+	r.failingStatuses.Begin(key).End()
+	r.reportEmptied(key)
+	return err
+}
+
+// observed is a Service, and all that its slices follow from.
+type observed struct {
+	fill.Input
+
+	// imports has the one that the Service asks for and the one that it had, by name.
+	imports map[string]observedImport
+	// slices are ours, without the one that holds the status. Own are Kubernetes', or the user's.
+	slices, own []*discoveryv1.EndpointSlice
+}
+
+type observedImport struct {
+	state   state.Import
+	sources importslices.Sources
+}
+
+func (i observedImport) summary() fill.Import {
+	return fill.Import{MergedService: i.state.Service, Decided: i.state.Decided, Withheld: i.state.Withheld, HasReadyPod: i.sources.HasReadyPod()}
+}
+
+func (r *reconciler) observe(ctx context.Context, service *corev1.Service) (seen observed, err error) {
+	key := client.ObjectKeyFromObject(service)
+	seen.Service, seen.Last, seen.imports = service, r.member.LastFill(key), map[string]observedImport{}
+	requested := fill.Requested(service)
+	for _, name := range []string{requested, seen.Last.Import} {
+		if _, isRead := seen.imports[name]; isRead || name == "" {
+			continue
+		}
+		i := observedImport{state: r.member.Import(types.NamespacedName{Namespace: key.Namespace, Name: name})}
+		if i.sources, err = importslices.Gather(ctx, r.member, i.state); err != nil {
+			return seen, err
+		}
+		seen.imports[name] = i
+	}
+	seen.Requested, seen.Former = seen.imports[requested].summary(), seen.imports[seen.Last.Import].summary()
+	if hub := r.member.Hub(); hub != nil {
+		seen.Members = hub.Recovery().Members
+	}
+	for _, slice := range r.member.FillSlices(key) {
+		if !imports.IsFillStatus(slice) {
+			seen.slices = append(seen.slices, slice)
+		}
+	}
+	seen.own, err = r.member.OwnEndpoints(ctx, key)
+	return seen, err
+}
