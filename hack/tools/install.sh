@@ -11,6 +11,7 @@ kubernetes_versions='1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3'
 setup_envtest_version=v0.24.1
 golangci_lint_version=2.12.2
 helm_version=4.2.0
+traefik_version=3.7.1
 apidiff_version=v0.0.0-20261211212107-2c960c75c82f
 # controller-gen, etcd, clusterctl and cluster-api-manager are pinned in go.mod.
 
@@ -88,13 +89,14 @@ kubernetes_tool() {
 	fi
 }
 
-# node_tool CONDA_PACKAGE installs a program that only the real-node fleet needs; envtest has none of them.
+# node_tool CONDA_PACKAGE [VERSION] installs a program that only the real-node fleet needs; envtest has none of them.
 node_tool() {
-	if ! has_conda && [ ! -x "$cache/$tool-$kubernetes_version/$tool" ]; then
-		echo "$tool comes from conda-forge: install micromamba, or put $tool $kubernetes_version into KUBEBUILDER_ASSETS" >&2
+	local version=${2:-$kubernetes_version}
+	if ! has_conda && [ ! -x "$cache/$tool-$version/$tool" ]; then
+		echo "$tool comes from conda-forge: install micromamba, or put $tool $version into KUBEBUILDER_ASSETS" >&2
 		exit 1
 	fi
-	cached "$kubernetes_version" from_conda "$1=$kubernetes_version"
+	cached "$version" from_conda "$1=$version"
 }
 
 # conda_or_go VERSION CONDA_PACKAGE GO_PACKAGE
@@ -141,6 +143,7 @@ setup-envtest)
 kube-apiserver) kubernetes_tool kubernetes-server ;;
 kube-controller-manager | kube-scheduler) node_tool kubernetes-server ;;
 kubelet | kube-proxy) node_tool kubernetes-node ;;
+traefik) node_tool traefik "$traefik_version" ;;
 coredns | image) own_module "$tool" build . ;;
 conformance) own_module ../../test/conformance test -c . ;;
 ginkgo) own_module ../../test/conformance build github.com/onsi/ginkgo/v2/ginkgo ;;
