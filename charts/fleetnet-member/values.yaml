@@ -18,6 +18,11 @@ cloudConfig: {}
 # A Secret whose key azure.json is used instead, for sign-ins that involve a secret.
 cloudConfigSecret: ""
 
+# Whose addresses the member exports where a ServiceExport does not say: pods, or nodes for an overlay network.
+# Without it a member keeps what it has, and a new AKS member on an overlay exports nodes.
+# A tool that renders the chart without a cluster cannot see either, and gets pods.
+defaultEndpoints: ""
+
 standardAPI:
   # Serve multicluster.x-k8s.io. Switch it off where another implementation owns that API.
   enabled: true

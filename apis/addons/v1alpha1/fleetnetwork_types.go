@@ -115,6 +115,12 @@ type Agents struct {
 	// +optional
 	ClustersetDNS ClustersetDNS `json:"clustersetDNS,omitzero"`
 
+	// DefaultEndpoints is whose addresses members export where a ServiceExport does not say: pods or nodes.
+	// Without it a member keeps what it has, and a new member exports nodes if it is AKS on an overlay.
+	// +optional
+	// +kubebuilder:validation:Enum=pods;nodes
+	DefaultEndpoints string `json:"defaultEndpoints,omitempty"`
+
 	// MemberNetArgs are further flags for member-net.
 	// +optional
 	// +listType=atomic
@@ -286,14 +292,28 @@ type ClusterSettings struct {
 	// +kubebuilder:validation:MaxLength=63
 	Region string `json:"region,omitempty"`
 
-	// PodRanges are the CIDRs of the member's pods. The hub refuses its endpoints outside them, and holds back a
-	// later member whose ranges overlap.
+	// PodRanges are the CIDRs of the member's pods. The hub refuses its endpoints outside these and NodeRanges. It
+	// holds back a later member whose ranges overlap, unless one of the two exports nodes.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=49
 	// +kubebuilder:validation:items:XValidation:rule="isCIDR(self)",message="must be a CIDR, such as 10.1.0.0/20"
 	PodRanges []string `json:"podRanges,omitempty"`
+
+	// NodeRanges are the CIDRs of the member's nodes. A member that exports nodes needs them if its PodRanges do
+	// not hold its nodes. The hub holds back a later member whose ranges overlap.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=49
+	// +kubebuilder:validation:items:XValidation:rule="isCIDR(self)",message="must be a CIDR, such as 10.1.0.0/20"
+	NodeRanges []string `json:"nodeRanges,omitempty"`
+
+	// DefaultEndpoints overrides spec.agents.defaultEndpoints.
+	// +optional
+	// +kubebuilder:validation:Enum=pods;nodes
+	DefaultEndpoints string `json:"defaultEndpoints,omitempty"`
 
 	// Azure overrides spec.azure field by field.
 	// +optional

@@ -34,7 +34,7 @@ const (
 	ReasonRolloutStuck = "RolloutStuck"
 	// ReasonNameConflict means that another member has the same name.
 	ReasonNameConflict = "NameConflict"
-	// ReasonPodRangeConflict means that the declared pod ranges overlap another member's.
+	// ReasonPodRangeConflict means that the declared pod or node ranges overlap another member's.
 	ReasonPodRangeConflict = "PodRangeConflict"
 	// ReasonInvalidSettings means that the member's name or Azure settings are wrong or incomplete.
 	ReasonInvalidSettings = "InvalidSettings"
@@ -70,7 +70,11 @@ const ConditionFleetPodsRoutable = "FleetPodsRoutable"
 const (
 	// ReasonVNetAddresses (True) means that the pods take addresses from the VNet.
 	ReasonVNetAddresses = "VNetAddresses"
-	// ReasonOverlayNetwork (False) means that the pods' addresses mean nothing outside the cluster.
+	// ReasonExportsNodes (True) means that others reach the pods through their nodes.
+	ReasonExportsNodes = "ExportsNodes"
+	// ReasonNodeRangesMissing (False) means that the member exports nodes, which lie outside its declared ranges.
+	ReasonNodeRangesMissing = "NodeRangesMissing"
+	// ReasonOverlayNetwork (False) means that the member exports pods, whose addresses mean nothing outside the cluster.
 	ReasonOverlayNetwork = "OverlayNetwork"
 	// ReasonPodRangesMayOverlap (Unknown) means that the Cluster's cidrBlocks overlap another member's.
 	ReasonPodRangesMayOverlap = "PodRangesMayOverlap"

@@ -155,6 +155,11 @@ func (in *ClusterSettings) DeepCopyInto(out *ClusterSettings) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.NodeRanges != nil {
+		in, out := &in.NodeRanges, &out.NodeRanges
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Azure != nil {
 		in, out := &in.Azure, &out.Azure
 		*out = new(Azure)

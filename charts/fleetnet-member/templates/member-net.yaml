@@ -3,6 +3,9 @@
 {{- with .Values.clustersetDNS.image }}
 {{- $args = append $args (print "--clusterset-dns-image=" .) }}
 {{- end }}
+{{- if eq (include "fleetnet.defaultEndpoints" .) "nodes" }}
+{{- $args = append $args "--default-endpoints=nodes" }}
+{{- end }}
 {{- if and .Values.hub.renewToken (not .Values.hub.server) }}
 {{- $args = append $args (print "--renew-hub-token=" .Values.hub.secretName) }}
 {{- $_ := set $agent "ownRules" (list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list .Values.hub.secretName) "verbs" (list "get" "update"))) }}

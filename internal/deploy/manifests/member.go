@@ -76,6 +76,8 @@ type Member struct {
 	// StandardAPI serves multicluster.x-k8s.io.
 	StandardAPI bool
 	DNS         DNS
+	// ExportNodes makes nodes the default kind of endpoint. It needs images for which CanExportNodes is true.
+	ExportNodes bool
 	// CloudConfig is nil for a member that serves MultiClusterServices in node mode.
 	CloudConfig *cloudconfig.Settings
 	// RenewToken lets member-net renew the hub token, on a member where the hub does not.
@@ -86,6 +88,9 @@ type Member struct {
 
 	MemberNetArgs, MCSArgs []string
 }
+
+// CanExportNodes is false for the tag of the one release whose member-net lacks --default-endpoints, and would not start with it.
+func CanExportNodes(tag string) bool { return tag != "v0.1.0" }
 
 // DNS says how member-net makes clusterset.local resolve.
 type DNS struct {
@@ -133,6 +138,9 @@ func (m Member) memberNet() []runtime.Object {
 	agent.args = append(agent.args, "--standard-api="+strconv.FormatBool(m.StandardAPI), "--clusterset-dns="+dnsMode)
 	if m.DNS.Image != "" {
 		agent.args = append(agent.args, "--clusterset-dns-image="+m.DNS.Image)
+	}
+	if m.ExportNodes {
+		agent.args = append(agent.args, "--default-endpoints=nodes")
 	}
 	if m.RenewToken {
 		agent.args = append(agent.args, "--renew-hub-token="+CredentialSecret)

@@ -1,6 +1,7 @@
 package memberstatus
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -97,11 +98,12 @@ func TestTheFirstOverlapWithAnotherMemberIsNamed(t *testing.T) {
 		noMember, namespaceOf("west", "10.0.0.0/8", nil), namespaceOf("east", "10.2.0.0/16", nil), namespaceOf("north", "10.3.0.0/16", nil),
 	}
 	for ours, want := range map[string]string{
-		"10.1.0.0/16": "",
+		"10.1.0.0/16": "<nil>",
 		"10.0.0.0/8":  "pod range 10.0.0.0/8 overlaps 10.2.0.0/16 of member east",
 		"10.3.1.0/24": "pod range 10.3.1.0/24 overlaps 10.3.0.0/16 of member north",
 	} {
-		if got := FirstOverlap([]netip.Prefix{netip.MustParsePrefix(ours)}, names.MemberNamespace("west"), namespaces); got != want {
+		ranges := Ranges{Pods: []netip.Prefix{netip.MustParsePrefix(ours)}}
+		if got := fmt.Sprint(ranges.FirstOverlap(names.MemberNamespace("west"), namespaces)); got != want {
 			t.Errorf("%s: got %q, want %q", ours, got, want)
 		}
 	}

@@ -76,6 +76,7 @@ tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
 			manifests.Member{Name: "a", Namespace: "somewhere", Pods: plain, StandardAPI: true, RenewToken: true}.Objects()},
 		"member with workload identity and DNS": {"member", podValues + `
 memberName: 7
+defaultEndpoints: nodes
 clustersetDNS: {mode: forward, image: "dns:1"}
 memberNetArgs: [-v=1]
 mcsArgs: ["--public-load-balancer-namespaces=*"]
@@ -84,7 +85,7 @@ cloudConfig:
    tagsMap: {team: "R&D <x>"}, virtualNetworks: [` +
 			`{id: /subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/other, securityGroups: []}]}`,
 			manifests.Member{
-				Name: "7", Namespace: "somewhere", Pods: custom, StandardAPI: true, RenewToken: true,
+				Name: "7", Namespace: "somewhere", Pods: custom, StandardAPI: true, RenewToken: true, ExportNodes: true,
 				DNS:           manifests.DNS{Mode: "forward", Image: "dns:1"},
 				MemberNetArgs: []string{"-v=1"}, MCSArgs: []string{"--public-load-balancer-namespaces=*"},
 				CloudConfig: &cloudconfig.Settings{
@@ -119,11 +120,12 @@ cloudConfig: {subscriptionId: s, resourceGroup: g, location: l, vnetName: v, use
 
 func TestTheMemberChartNamesMistakes(t *testing.T) {
 	for values, want := range map[string]string{
-		"":                                   "set memberName",
-		"memberName: West_1":                 "set memberName",
-		"memberName: a\nreplica: 1":          "replica",
-		"memberName: a\ncloudConfig: {x: y}": "cloudConfig.subscriptionId is required",
-		"memberName: a\nclustersetDNS: {mode: on}":                                  "mode",
+		"":                                         "set memberName",
+		"memberName: West_1":                       "set memberName",
+		"memberName: a\ndefaultEndpoints: node":    "defaultEndpoints",
+		"memberName: a\nreplica: 1":                "replica",
+		"memberName: a\ncloudConfig: {x: y}":       "cloudConfig.subscriptionId is required",
+		"memberName: a\nclustersetDNS: {mode: on}": "mode",
 		"memberName: a\ncloudConfig: {AADClientSecret: s}":                          "set cloudConfigSecret",
 		"memberName: a\nclustersetDNS: {mode: auto}\nstandardAPI: {enabled: false}": "needs standardAPI",
 	} {

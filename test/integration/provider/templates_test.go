@@ -3,6 +3,7 @@ package provider_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,7 @@ func TestEachTemplateGivesAMemberWithItsCloudConfig(t *testing.T) {
 	}
 
 	templates, _ := filepath.Glob(inCheckout("templates", "cluster-template-*.yaml"))
-	if len(templates) != 5 {
+	if len(templates) != 6 {
 		t.Fatalf("found the templates %v", templates)
 	}
 	for _, template := range templates {
@@ -77,6 +78,11 @@ func TestEachTemplateGivesAMemberWithItsCloudConfig(t *testing.T) {
 				plane.APIVersion, plane.Kind = "infrastructure.cluster.x-k8s.io/v1beta1", "AzureManagedControlPlane"
 				patch(t, hub, plane, `{"spec": {"networkPluginMode": "overlay"}}`)
 				fleettest.Eventually(t, listed(hub, network, name, addonsv1alpha1.ReasonWaitingForAgents, "uses Azure CNI Overlay"))
+			}
+			// Only a newcomer is switched to nodes.
+			args := get(t, workload, agent("member-net")).Spec.Template.Spec.Containers[0].Args
+			if slices.Contains(args, "--default-endpoints=nodes") != strings.Contains(name, "overlay") {
+				t.Errorf("member-net has the flags %q", args)
 			}
 			// Agents that never ran have nothing to clean up, and are not waited for.
 			fleettest.Delete(t, hub, cluster)

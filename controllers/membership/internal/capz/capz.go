@@ -13,6 +13,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
+	"github.com/fleetnet/fleetnet/internal/deploy/podnetwork"
 )
 
 const (
@@ -23,17 +24,6 @@ const (
 
 var groupVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta1"}
 
-// PodNetwork is the kind of network that a cluster's pods are on.
-type PodNetwork string
-
-// The kinds of pod network.
-const (
-	Unrecorded PodNetwork = ""
-	VNet       PodNetwork = "Azure CNI"
-	Overlay    PodNetwork = "Azure CNI Overlay"
-	Kubenet    PodNetwork = "kubenet"
-)
-
 // Placement is where a cluster lies. What its objects do not record is empty.
 type Placement struct {
 	// OnAzure is false for a cluster on other infrastructure.
@@ -41,7 +31,7 @@ type Placement struct {
 
 	Cloud, SubscriptionID, ResourceGroup, Location string
 	VNetName, VNetResourceGroup, SubnetName        string
-	PodNetwork                                     PodNetwork
+	PodNetwork                                     podnetwork.Kind
 }
 
 // Source returns the kind, namespace and name of the object that describes the Cluster's place in Azure,
@@ -132,15 +122,15 @@ func (p *managedControlPlane) placement() Placement {
 	}
 }
 
-func podNetwork(plugin, mode string) PodNetwork {
+func podNetwork(plugin, mode string) podnetwork.Kind {
 	switch {
 	case strings.EqualFold(mode, "overlay"):
-		return Overlay
+		return podnetwork.Overlay
 	case strings.EqualFold(plugin, "kubenet"):
-		return Kubenet
+		return podnetwork.Kubenet
 	case strings.EqualFold(plugin, "azure"):
-		return VNet
+		return podnetwork.VNet
 	default:
-		return Unrecorded
+		return podnetwork.Unknown
 	}
 }

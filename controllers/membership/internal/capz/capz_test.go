@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/yaml"
+
+	"github.com/fleetnet/fleetnet/internal/deploy/podnetwork"
 )
 
 func TestRead(t *testing.T) {
@@ -20,10 +22,10 @@ func TestRead(t *testing.T) {
 				Location: "l", VNetName: "v", VNetResourceGroup: "g", SubnetName: "one"}},
 		{kindManaged, `{resourceGroupName: g, nodeResourceGroupName: MC_g, networkPlugin: azure,
 			virtualNetwork: {name: v, resourceGroup: net, subnet: {name: one}}}`,
-			Placement{ResourceGroup: "g", VNetName: "v", VNetResourceGroup: "net", SubnetName: "one", PodNetwork: VNet}},
-		{kindManaged, `{networkPlugin: azure, networkPluginMode: Overlay}`, Placement{PodNetwork: Overlay}},
+			Placement{ResourceGroup: "g", VNetName: "v", VNetResourceGroup: "net", SubnetName: "one", PodNetwork: podnetwork.VNet}},
+		{kindManaged, `{networkPlugin: azure, networkPluginMode: Overlay}`, Placement{PodNetwork: podnetwork.Overlay}},
 		{kindASOManaged, `{resources: [{kind: Other}, {kind: ManagedCluster, spec: {location: l, networkProfile: {networkPlugin: kubenet}}}]}`,
-			Placement{Location: "l", PodNetwork: Kubenet}},
+			Placement{Location: "l", PodNetwork: podnetwork.Kubenet}},
 	} {
 		ref := clusterv1.ContractVersionedObjectReference{APIGroup: groupVersion.Group, Kind: test.kind, Name: "a"}
 		source := Source(&clusterv1.Cluster{Spec: clusterv1.ClusterSpec{ControlPlaneRef: ref}})
@@ -54,10 +56,10 @@ func TestAnASOClusterIsPlacedByTheStatusOfItsManagedCluster(t *testing.T) {
 		"": {},
 		id + ", networkProfile: {networkPlugin: azure}, agentPoolProfiles: [" +
 			"{mode: User, vnetSubnetID: " + subnets + "two}, {mode: System, vnetSubnetID: " + subnets + "one}]": {
-			SubscriptionID: "s", ResourceGroup: "g", VNetName: "v", VNetResourceGroup: "net", SubnetName: "one", PodNetwork: VNet,
+			SubscriptionID: "s", ResourceGroup: "g", VNetName: "v", VNetResourceGroup: "net", SubnetName: "one", PodNetwork: podnetwork.VNet,
 		},
 		id + ", networkProfile: {networkPlugin: azure, networkPluginMode: overlay}, agentPoolProfiles: [{mode: System}]": {
-			SubscriptionID: "s", ResourceGroup: "g", VNetResourceGroup: "MC_g", PodNetwork: Overlay,
+			SubscriptionID: "s", ResourceGroup: "g", VNetResourceGroup: "MC_g", PodNetwork: podnetwork.Overlay,
 		},
 	} {
 		managed.Object["spec"], managed.Object["status"] = fields(t, "{location: l}"), fields(t, "{"+status+"}")

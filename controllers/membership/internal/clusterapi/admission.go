@@ -13,29 +13,35 @@ import (
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
-	"github.com/fleetnet/fleetnet/internal/rules/admission"
 )
 
-// reservation is a member name and the pod ranges that go with it.
-type reservation struct {
+// taker has a member name, and the ranges that go with it.
+type taker struct {
 	// cluster is the zero key for a member that did not join through a Cluster.
 	cluster client.ObjectKey
 	name    string
 	ranges  []netip.Prefix
 }
 
+// reservation is the name and the ranges that a Cluster asks for.
+type reservation struct {
+	cluster client.ObjectKey
+	name    string
+	ranges  memberstatus.Ranges
+}
+
 func (s selection) reservation() reservation {
-	ranges, _ := admission.ParseCIDRs(s.overrides().PodRanges...) // The API server has checked them.
+	ranges, _ := memberstatus.ExclusiveRanges(s.declaredNetwork()) // The API server has checked them.
 	return reservation{cluster: s.key(), name: s.name(), ranges: ranges}
 }
 
-// admit says why a Cluster may not have its name and pod ranges, or returns nil. What a Namespace records is taken.
+// admit says why a Cluster may not have its name and ranges, or returns nil. What a Namespace records is taken.
 // The rest goes first to Clusters that were members on the hub that they moved from, and then by age.
 func admit(candidate selection, others []selection, namespaces []corev1.Namespace) error {
-	var taken []reservation
+	var taken []taker
 	for _, namespace := range namespaces {
 		name, _ := names.Member(namespace.Name)
-		taken = append(taken, reservation{cluster: owner(&namespace), name: name, ranges: memberstatus.HeldRanges(&namespace)})
+		taken = append(taken, taker{cluster: owner(&namespace), name: name, ranges: memberstatus.HeldRanges(&namespace)})
 	}
 	own := candidate.reservation()
 	for _, other := range slices.SortedFunc(slices.Values(others), byRank) {
@@ -44,7 +50,7 @@ func admit(candidate selection, others []selection, namespaces []corev1.Namespac
 		}
 		theirs := other.reservation()
 		if theirs.cluster != own.cluster && other.wanted() && byRank(other, candidate) < 0 && theirs.conflictWith(taken) == nil {
-			taken = append(taken, theirs)
+			taken = append(taken, taker{cluster: theirs.cluster, name: theirs.name, ranges: theirs.ranges.All()})
 		}
 	}
 	return own.conflictWith(taken)
@@ -60,13 +66,13 @@ func byRank(a, b selection) int {
 	return 1
 }
 
-func (r reservation) conflictWith(taken []reservation) error {
+func (r reservation) conflictWith(taken []taker) error {
 	const remedy = "in the FleetNetwork's spec.clusters"
 	if len(validation.IsDNS1123Label(names.MemberNamespace(r.name))) > 0 {
 		return conditions.Problemf(addonsv1alpha1.ReasonInvalidSettings,
 			"%s cannot be a member's name, which has at most 50 lower-case letters, digits and hyphens; set a memberName %s", r.name, remedy)
 	}
-	var overlap string
+	var overlap *memberstatus.Overlap
 	for _, other := range taken {
 		switch {
 		case other.cluster == r.cluster:
@@ -78,11 +84,14 @@ func (r reservation) conflictWith(taken []reservation) error {
 			return conditions.Problemf(addonsv1alpha1.ReasonNameConflict,
 				"the member name %s belongs to %s (namespace %s); set another memberName %s", r.name, holder, names.MemberNamespace(r.name), remedy)
 		default:
-			overlap = cmp.Or(overlap, memberstatus.Overlap(r.ranges, other.ranges, other.name))
+			overlap = cmp.Or(overlap, r.ranges.Overlap(other.ranges, other.name))
 		}
 	}
-	if overlap != "" {
-		return conditions.Problemf(addonsv1alpha1.ReasonPodRangeConflict, "%s; correct the podRanges %s", overlap, remedy)
+	if overlap != nil {
+		return conditions.Problemf(addonsv1alpha1.ReasonPodRangeConflict, "%s", overlap.WithRemedy(memberstatus.RangeSettings{
+			PodRanges: "the podRanges " + remedy, NodeRanges: "the nodeRanges " + remedy,
+			ExportNodes: "set defaultEndpoints to nodes there, and declare nodeRanges",
+		}))
 	}
 	return nil
 }

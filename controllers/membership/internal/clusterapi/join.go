@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,19 +36,28 @@ func (r *memberReconciler) join(ctx context.Context, m *member) error {
 	}
 
 	var agents *manifests.Member
-	declared := map[string]string{netv1alpha1.AnnotationPodRanges: strings.Join(m.overrides().PodRanges, ",")}
 	placement, settingsErr := r.placement(ctx, m)
+	m.unasked = m.unaskedEndpoints(placement.PodNetwork)
+	declared := m.declaredNetwork()
 	if settingsErr == nil {
-		m.routable = new(m.podsRoutable(placement, m.others))
+		m.routable = new(m.podsRoutable(placement.PodNetwork, m.others))
+		declared[memberstatus.AnnotationOverlay] = placement.PodNetwork.OverlayName()
 		declared[netv1alpha1.AnnotationRegion] = m.region(placement)
 		agents, settingsErr = m.agents(placement, r.Options)
 	}
 	if settingsErr != nil && !claimed(m.cluster) {
 		return settingsErr
 	}
+	if settingsErr != nil && m.namespace != nil {
+		delete(declared, netv1alpha1.AnnotationEndpoints) // The agents stay as they are.
+	}
 	admitErr := r.register(ctx, m, declared)
 	if m.namespace == nil || !claimed(m.cluster) {
 		return admitErr
+	}
+	if agents != nil {
+		// The agents export what the hub has admitted, which is the last good setting if the new one was refused.
+		agents.ExportNodes = memberstatus.ExportsNodes(m.namespace.Annotations)
 	}
 	if err := cmp.Or(r.sync(ctx, m, clusterv1beta1.ClusterStateJoin, agents), admitErr, settingsErr); err != nil {
 		return err
@@ -66,10 +74,11 @@ func (r *memberReconciler) join(ctx context.Context, m *member) error {
 func (r *memberReconciler) register(ctx context.Context, m *member, annotations map[string]string) error {
 	if keepsSettings := len(annotations) == 0; m.namespace == nil && claimed(m.cluster) && (m.agentsRan() || keepsSettings) {
 		// A member that has moved here starts from what the last hub accepted, even if its settings are wrong now.
-		if err := r.record(ctx, m, m.asAdmitted(), map[string]string{
-			netv1alpha1.AnnotationPodRanges: m.cluster.Annotations[annotationAdmittedRanges],
-			netv1alpha1.AnnotationRegion:    m.cluster.Annotations[annotationAdmittedRegion],
-		}); err != nil && keepsSettings {
+		admitted := map[string]string{}
+		for key, copied := range admittedAnnotations {
+			admitted[key] = m.cluster.Annotations[copied]
+		}
+		if err := r.record(ctx, m, m.asAdmitted(), admitted); err != nil && keepsSettings {
 			return err
 		}
 	}
@@ -131,8 +140,9 @@ func (r *memberReconciler) claim(ctx context.Context, m *member) error {
 		claim[addonsv1alpha1.AnnotationConfirmLeave] = "" // It is used up.
 	}
 	if m.namespace != nil {
-		claim[annotationAdmittedRanges] = m.namespace.Annotations[netv1alpha1.AnnotationPodRanges]
-		claim[annotationAdmittedRegion] = m.namespace.Annotations[netv1alpha1.AnnotationRegion]
+		for key, copied := range admittedAnnotations {
+			claim[copied] = m.namespace.Annotations[key]
+		}
 	}
 	if len(m.reports.Status.AgentStatus) > 0 {
 		claim[annotationAgentsRan] = "true"

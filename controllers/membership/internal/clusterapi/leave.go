@@ -165,9 +165,12 @@ func (r *memberReconciler) release(ctx context.Context, m *member) error {
 	return client.IgnoreNotFound(editMetadata(ctx, r.hub.Live, m.cluster, func() {
 		controllerutil.RemoveFinalizer(m.cluster, addonsv1alpha1.Finalizer)
 		for _, key := range []string{
-			annotationNetwork, annotationMemberName, annotationAgentsRan, annotationAdmittedRanges, annotationAdmittedRegion,
+			annotationNetwork, annotationMemberName, annotationAgentsRan,
 			annotationSelector, annotationHasEntry, addonsv1alpha1.AnnotationConfirmLeave,
 		} {
+			delete(m.cluster.Annotations, key)
+		}
+		for _, key := range admittedAnnotations {
 			delete(m.cluster.Annotations, key)
 		}
 	}))

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	addonsv1alpha1 "github.com/fleetnet/fleetnet/apis/addons/v1alpha1"
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 )
 
@@ -26,14 +27,24 @@ const (
 	annotationMemberName = "networking.fleet.azure.com/member-name"
 	// annotationAgentsRan says that there may be something to clean up.
 	annotationAgentsRan = "networking.fleet.azure.com/agents-ran"
-	// These two are what the hub last accepted, for the next hub to start from.
-	annotationAdmittedRanges = "networking.fleet.azure.com/admitted-pod-ranges"
-	annotationAdmittedRegion = "networking.fleet.azure.com/admitted-region"
+	// These are what the hub last accepted, for the next hub to start from.
+	annotationAdmittedNodeRanges = "networking.fleet.azure.com/admitted-node-ranges"
+	annotationAdmittedEndpoints  = "networking.fleet.azure.com/admitted-endpoints"
+	annotationAdmittedRanges     = "networking.fleet.azure.com/admitted-pod-ranges"
+	annotationAdmittedRegion     = "networking.fleet.azure.com/admitted-region"
 	// These two tell a mistake in the FleetNetwork from a decision about this Cluster: the selector that last matched it,
 	// and whether it had an entry in spec.clusters.
 	annotationSelector = "networking.fleet.azure.com/selected-by"
 	annotationHasEntry = "networking.fleet.azure.com/has-entry"
 )
+
+// admittedAnnotations maps the annotations of a member's Namespace to their copies on its Cluster.
+var admittedAnnotations = map[string]string{
+	netv1alpha1.AnnotationPodRanges:  annotationAdmittedRanges,
+	netv1alpha1.AnnotationNodeRanges: annotationAdmittedNodeRanges,
+	netv1alpha1.AnnotationEndpoints:  annotationAdmittedEndpoints,
+	netv1alpha1.AnnotationRegion:     annotationAdmittedRegion,
+}
 
 func claimed(cluster *clusterv1.Cluster) bool {
 	return controllerutil.ContainsFinalizer(cluster, addonsv1alpha1.Finalizer)
@@ -53,6 +64,8 @@ type selection struct {
 	selected bool
 	// previous is the FleetNetwork that the Cluster joined through, if it is about to pass to another.
 	previous *addonsv1alpha1.FleetNetwork
+	// unasked is what the member exports if network does not say. Only the Cluster's own reconcile knows it.
+	unasked string
 }
 
 // selectionOf keeps a member with its FleetNetwork for as long as that selects it, and otherwise takes the oldest.
@@ -145,10 +158,13 @@ func (s selection) wanted() bool {
 	return s.selected && s.cluster.DeletionTimestamp.IsZero() && s.name() == s.wantedName()
 }
 
-// asAdmitted returns the selection with the pod ranges that a member was last admitted with, and no other settings.
+// asAdmitted returns the selection with the ranges and the endpoints that a member was last admitted with, and no other settings.
 func (s selection) asAdmitted() selection {
-	ranges := []string{s.cluster.Annotations[annotationAdmittedRanges]}
-	settings := addonsv1alpha1.ClusterSettings{Name: s.cluster.Name, MemberName: s.name(), PodRanges: ranges}
+	admitted := s.cluster.Annotations
+	settings := addonsv1alpha1.ClusterSettings{
+		Name: s.cluster.Name, MemberName: s.name(), DefaultEndpoints: admitted[annotationAdmittedEndpoints],
+		PodRanges: []string{admitted[annotationAdmittedRanges]}, NodeRanges: []string{admitted[annotationAdmittedNodeRanges]},
+	}
 	network := &addonsv1alpha1.FleetNetwork{Spec: addonsv1alpha1.FleetNetworkSpec{Clusters: []addonsv1alpha1.ClusterSettings{settings}}}
 	return selection{cluster: s.cluster, network: network, selected: true}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -16,9 +15,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/membership/internal/hubside"
 	"github.com/fleetnet/fleetnet/internal/deploy/cloudconfig"
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
-	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
-	"github.com/fleetnet/fleetnet/internal/rules/admission"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
@@ -51,6 +48,10 @@ func (s selection) agents(placement capz.Placement, defaults Options) (*manifest
 		return nil, err
 	}
 	agents := s.spec().Agents
+	if s.exportsNodes() && !manifests.CanExportNodes(agents.Image.Tag) {
+		return nil, conditions.Problemf(addonsv1alpha1.ReasonInvalidSettings,
+			"agents of %s cannot export nodes; change the FleetNetwork's spec.agents.image.tag, or set defaultEndpoints to pods", agents.Image.Tag)
+	}
 	return &manifests.Member{
 		Name:      s.name(),
 		Namespace: manifests.MemberNamespace,
@@ -125,33 +126,4 @@ func first(values ...string) string {
 		}
 	}
 	return ""
-}
-
-// podsRoutable never holds a member back. CAPZ's templates give every Cluster the same cidrBlocks, even where the
-// pods take VNet addresses, so an overlap there is only worth a warning.
-func (s selection) podsRoutable(placement capz.Placement, others []selection) metav1.Condition {
-	const routable = addonsv1alpha1.ConditionFleetPodsRoutable
-	switch placement.PodNetwork {
-	case capz.VNet:
-		return conditions.True(routable, addonsv1alpha1.ReasonVNetAddresses, "")
-	case capz.Overlay, capz.Kubenet:
-		return conditions.False(routable, addonsv1alpha1.ReasonOverlayNetwork, "the cluster uses "+string(placement.PodNetwork)+
-			", whose pod addresses are not VNet addresses, so neither other members nor Azure load balancers can reach its pods; "+
-			"it can import services, but export them from a cluster whose pods have VNet addresses")
-	}
-	if len(s.overrides().PodRanges) == 0 {
-		hint, _ := admission.ParseCIDRs(s.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)
-		for _, other := range slices.SortedFunc(slices.Values(others), byRank) {
-			theirs := other.reservation().ranges
-			if len(theirs) == 0 {
-				theirs, _ = admission.ParseCIDRs(other.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)
-			}
-			isOtherMember := claimed(other.cluster) && other.name() != s.name()
-			if overlap := memberstatus.Overlap(hint, theirs, other.name()); overlap != "" && isOtherMember {
-				return conditions.Unknown(routable, addonsv1alpha1.ReasonPodRangesMayOverlap, "going by spec.clusterNetwork, "+overlap+
-					"; if the pods really have other addresses, declare them as podRanges in the FleetNetwork's spec.clusters")
-			}
-		}
-	}
-	return conditions.Unknown(routable, addonsv1alpha1.ReasonPodNetworkUnknown, "the Cluster's objects do not record its kind of pod network")
 }

@@ -23,7 +23,6 @@ import (
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
-	"github.com/fleetnet/fleetnet/internal/rules/admission"
 )
 
 // workers is how many members with stalled writes it takes to delay the others.
@@ -180,18 +179,21 @@ func (r *reconciler) warnOfRanges(ctx context.Context, namespace *corev1.Namespa
 	}
 }
 
-// checkRanges refuses pod ranges that overlap those of a member that was admitted, or made, earlier.
+// checkRanges refuses ranges that overlap those of a member that was admitted, or made, earlier.
 func checkRanges(namespace *corev1.Namespace, others []corev1.Namespace) error {
-	ranges, err := admission.ParseCIDRs(namespace.Annotations[netv1alpha1.AnnotationPodRanges])
+	ranges, err := memberstatus.ExclusiveRanges(namespace.Annotations)
 	if err != nil {
-		return conditions.Problemf(reasonHeldBack, "annotation %s: %v", netv1alpha1.AnnotationPodRanges, err)
+		return conditions.Problemf(reasonHeldBack, "%v", err)
 	}
 	earlier := slices.DeleteFunc(others, func(other corev1.Namespace) bool {
 		admitted := memberstatus.HasToken(&other) || other.Annotations[memberstatus.AnnotationCluster] != ""
 		return !admitted && !other.CreationTimestamp.Before(&namespace.CreationTimestamp)
 	})
-	if overlap := memberstatus.FirstOverlap(ranges, namespace.Name, earlier); overlap != "" {
-		return conditions.Problemf(reasonHeldBack, "%s; correct the annotation %s", overlap, netv1alpha1.AnnotationPodRanges)
+	if overlap := ranges.FirstOverlap(namespace.Name, earlier); overlap != nil {
+		return conditions.Problemf(reasonHeldBack, "%s", overlap.WithRemedy(memberstatus.RangeSettings{
+			PodRanges: "the annotation " + netv1alpha1.AnnotationPodRanges, NodeRanges: "the annotation " + netv1alpha1.AnnotationNodeRanges,
+			ExportNodes: "make that the member's default, and say so with the annotation " + netv1alpha1.AnnotationEndpoints + "=nodes",
+		}))
 	}
 	return nil
 }

@@ -101,3 +101,27 @@ func TestAMistakeInALiveMembersPodRangesIsReported(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatExportsNodesMayShareItsPodRangesButNotItsNodes(t *testing.T) {
+	for _, test := range []struct{ endpoints, nodeRanges, heldBack string }{
+		{"", "10.1.0.0/24", "pod range 10.2.0.0/20 overlaps 10.2.0.0/20 of member east"},
+		{" Nodes", "10.1.0.0/24", ""},
+		{"nodes", "10.2.0.0/24", "node range 10.2.0.0/24 overlaps 10.2.0.0/20 of member east"},
+		{"nodes", "10.1.0.0", netv1alpha1.AnnotationNodeRanges + `: "10.1.0.0" is not a CIDR`},
+	} {
+		hub, r, _ := newHub(t)
+		_, eastErr := reconcile(t, r, "east")
+		west := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: names.MemberNamespace("west"), Annotations: map[string]string{
+			netv1alpha1.AnnotationPodRanges: "10.2.0.0/20", netv1alpha1.AnnotationNodeRanges: test.nodeRanges,
+			netv1alpha1.AnnotationEndpoints: test.endpoints,
+		}}}
+		if err := errors.Join(eastErr, hub.Update(t.Context(), west)); err != nil {
+			t.Fatal(err)
+		}
+		west, err := reconcile(t, r, "west")
+		why := west.Annotations[memberstatus.AnnotationHeldBack]
+		if err != nil || !strings.Contains(why, test.heldBack) || memberstatus.HasToken(west) != (test.heldBack == "") {
+			t.Errorf("%+v: held back because %q; %v", test, why, err)
+		}
+	}
+}

@@ -68,7 +68,9 @@ func heldBack(name, why string) error {
 	if strings.Contains(why, manifests.AddressConfigMap) {
 		remedy = "Repeat join with the right --hub-server"
 	} else if strings.Contains(why, netv1alpha1.AnnotationPodRanges) {
-		remedy = "Repeat join with the right --pod-ranges"
+		remedy = "Repeat join with the right --pod-ranges or --default-endpoints"
+	} else if strings.Contains(why, netv1alpha1.AnnotationNodeRanges) {
+		remedy = "Repeat join with the right --node-ranges"
 	}
 	return fmt.Errorf("the hub holds %s back: %s. %s", name, why, remedy)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetnet/fleetnet/internal/cli/internal/observed"
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
+	"github.com/fleetnet/fleetnet/internal/deploy/podnetwork"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 )
 
@@ -48,7 +49,8 @@ type Plan struct {
 
 	name, hubNamespace, hubServer string
 	isNewcomer                    bool
-	podRanges                     []string
+	settings                      Settings
+	network                       podnetwork.Kind
 	// omitted is what Preflight took out of Member, and agentsRefused is why it took out all.
 	omitted       manifests.Objects
 	agentsRefused error
@@ -85,18 +87,16 @@ func (c Clusters) Plan(ctx context.Context, request *JoinOptions) (*Plan, error)
 		}
 	}
 	settings := request.Settings.applyTo(registered.amend(stored, request.Settings.given))
-	// The hub holds back a newcomer whose ranges overlap, but takes a member's new ranges as they are.
-	if registered.membership.Name != "" && request.Settings.flags.Changed("pod-ranges") {
-		if err := c.refuseOverlap(ctx, name, settings.PodRanges); err != nil {
-			return nil, err
-		}
-	}
 
-	plan := &Plan{name: name, hubServer: request.HubServer, isNewcomer: registered.membership.Name == "", podRanges: settings.PodRanges}
+	plan := &Plan{name: name, hubServer: request.HubServer, isNewcomer: registered.membership.Name == ""}
+	if err := c.planNetwork(ctx, plan, &request.Settings, &settings, presentEndpoints(installed, stored, registered)); err != nil {
+		return nil, err
+	}
+	plan.settings = settings
 	if err := c.planHub(ctx, plan, request, settings); err != nil {
 		return nil, err
 	}
-	plan.Registration = append(plan.Registration, registrationObjects(name, installed.uid, settings)...)
+	plan.Registration = append(plan.Registration, registrationObjects(name, installed.uid, settings, plan.network)...)
 	if other := otherInstaller(installed.agent); other != "" {
 		idle := agentFlags
 		if plan.Hub == nil {
@@ -198,7 +198,7 @@ func (c Clusters) planAgents(ctx context.Context, name string, settings Settings
 		return nil, err
 	}
 	agents := manifests.Member{
-		Name: name, Namespace: c.Namespace, Pods: settings.pods(), StandardAPI: settings.StandardAPI,
+		Name: name, Namespace: c.Namespace, Pods: settings.pods(), StandardAPI: settings.StandardAPI, ExportNodes: settings.exportsNodes(),
 		DNS:         manifests.DNS{Mode: string(settings.DNS), Image: settings.DNSImage, InPlace: dnsInPlace},
 		CloudConfig: settings.CloudConfig, RenewToken: true, MemberNetArgs: settings.MemberNetArgs, MCSArgs: settings.MCSArgs,
 	}

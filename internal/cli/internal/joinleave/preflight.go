@@ -21,7 +21,7 @@ const undoTimeout = 20 * time.Second
 // without. Unless it is a dry run, it creates the programs' namespaces for that, and deletes them after a refusal.
 func (c Clusters) Preflight(ctx context.Context, plan *Plan, dryRun bool) (err error) {
 	if plan.isNewcomer {
-		if err := c.refuseOverlap(ctx, plan.name, plan.podRanges); err != nil {
+		if err := c.refuseOverlap(ctx, plan.name, plan.settings); err != nil {
 			return err
 		}
 	}

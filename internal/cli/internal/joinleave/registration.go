@@ -9,15 +9,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/cli/internal/observed"
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
+	"github.com/fleetnet/fleetnet/internal/deploy/podnetwork"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
-	"github.com/fleetnet/fleetnet/internal/rules/admission"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
@@ -50,6 +51,11 @@ func (c Clusters) readRegistration(ctx context.Context, name string) (*registrat
 func (r *registration) heldByAnother(cluster types.UID) bool {
 	holder := observed.ClusterOf(&r.namespace, &r.membership)
 	return r.membership.Name != "" && holder != "" && holder != cluster
+}
+
+// declares reports whether the cluster is registered, with a value for an annotation.
+func (r *registration) declares(annotation string) bool {
+	return r.membership.Name != "" && r.namespace.Annotations[annotation] != ""
 }
 
 // nameOnHub returns the name under which the hub knows a cluster, or "".
@@ -102,18 +108,6 @@ func (c Clusters) claimName(ctx context.Context, wanted string, installed instal
 	return name, registered, err
 }
 
-func (c Clusters) refuseOverlap(ctx context.Context, name string, podRanges []string) error {
-	var namespaces corev1.NamespaceList
-	if err := c.Hub.List(ctx, &namespaces); err != nil {
-		return c.Hub.Wrap(err)
-	}
-	ours, _ := admission.ParseCIDRs(podRanges...) // Complete has checked them.
-	if overlap := memberstatus.FirstOverlap(ours, names.MemberNamespace(name), namespaces.Items); overlap != "" {
-		return fmt.Errorf("%s; correct --pod-ranges", overlap)
-	}
-	return nil
-}
-
 // amend puts what an administrator may since have edited on the hub into the stored settings, or else the defaults.
 func (r *registration) amend(stored *Settings, defaults Settings) *Settings {
 	if r.membership.Name == "" {
@@ -122,18 +116,26 @@ func (r *registration) amend(stored *Settings, defaults Settings) *Settings {
 	amended := *cmp.Or(stored, &defaults)
 	amended.Region = r.namespace.Annotations[netv1alpha1.AnnotationRegion]
 	amended.PodRanges = text.List(r.namespace.Annotations[netv1alpha1.AnnotationPodRanges])
+	amended.NodeRanges = text.List(r.namespace.Annotations[netv1alpha1.AnnotationNodeRanges])
 	amended.Heartbeat = time.Duration(r.membership.Spec.HeartbeatPeriodSeconds) * time.Second
 	return &amended
 }
 
-// registrationObjects gives the annotations even when empty, which means none, so that it can clear them.
-func registrationObjects(name string, cluster types.UID, settings Settings) manifests.Objects {
+// annotations has each even when it is empty, which means none, so that join can clear them.
+func (s Settings) annotations() map[string]string {
+	return map[string]string{
+		netv1alpha1.AnnotationRegion:     s.Region,
+		netv1alpha1.AnnotationPodRanges:  strings.Join(s.PodRanges, ","),
+		netv1alpha1.AnnotationNodeRanges: strings.Join(s.NodeRanges, ","),
+		netv1alpha1.AnnotationEndpoints:  s.DefaultEndpoints,
+	}
+}
+
+func registrationObjects(name string, cluster types.UID, settings Settings, network podnetwork.Kind) manifests.Objects {
 	namespace := manifests.NewUnstructured(corev1.SchemeGroupVersion.WithKind("Namespace"), "", names.MemberNamespace(name))
-	namespace.SetAnnotations(map[string]string{
-		netv1alpha1.AnnotationRegion:     settings.Region,
-		netv1alpha1.AnnotationPodRanges:  strings.Join(settings.PodRanges, ","),
-		observed.AnnotationJoinedCluster: string(cluster),
-	})
+	namespace.SetAnnotations(labels.Merge(settings.annotations(), labels.Set{
+		observed.AnnotationJoinedCluster: string(cluster), memberstatus.AnnotationOverlay: network.OverlayName(),
+	}))
 	membership := manifests.NewUnstructured(clusterv1beta1.GroupVersion.WithKind("InternalMemberCluster"), namespace.GetName(), name)
 	membership.Object["spec"] = map[string]any{
 		"state": string(clusterv1beta1.ClusterStateJoin), "heartbeatPeriodSeconds": int64(settings.Heartbeat.Seconds()),

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/deploy/cloudconfig"
 	"github.com/fleetnet/fleetnet/internal/deploy/coredns"
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
+	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/program"
 	"github.com/fleetnet/fleetnet/internal/rules/admission"
 	"github.com/fleetnet/fleetnet/internal/text"
@@ -22,14 +23,18 @@ import (
 
 // Settings are a member's. They are stored in the member, so that a later join needs only the flags that change.
 type Settings struct {
-	Region    string        `json:"region,omitempty"`
-	PodRanges []string      `json:"podRanges,omitempty"`
-	Heartbeat time.Duration `json:"heartbeat"`
+	Region     string        `json:"region,omitempty"`
+	PodRanges  []string      `json:"podRanges,omitempty"`
+	NodeRanges []string      `json:"nodeRanges,omitempty"`
+	Heartbeat  time.Duration `json:"heartbeat"`
 
 	Registry    string   `json:"registry"`
 	Tag         string   `json:"tag"`
 	PullSecrets []string `json:"pullSecrets,omitempty"`
 	Replicas    int32    `json:"replicas"`
+
+	// DefaultEndpoints is pods or nodes. Where an earlier version stored none, it is pods.
+	DefaultEndpoints string `json:"defaultEndpoints,omitempty"`
 
 	StandardAPI   bool                  `json:"standardAPI"`
 	DNS           coredns.Mode          `json:"dns"`
@@ -50,7 +55,9 @@ type SettingsFlags struct {
 }
 
 // agentFlags are those that have no effect on agents that someone else installed.
-var agentFlags = []string{"replicas", "standard-api", "clusterset-dns", "clusterset-dns-image", "cloud-config", "member-net-arg", "mcs-arg"}
+var agentFlags = []string{
+	"replicas", "default-endpoints", "standard-api", "clusterset-dns", "clusterset-dns-image", "cloud-config", "member-net-arg", "mcs-arg",
+}
 
 // imageFlags apply to the agents, and to a hub that join installs.
 var imageFlags = []string{"image-registry", "image-tag", "image-pull-secrets"}
@@ -60,7 +67,11 @@ func (f *SettingsFlags) AddFlags(flags *pflag.FlagSet) {
 	s := &f.given
 	f.flags, s.DNS = flags, coredns.ModeOff
 	flags.StringVar(&s.Region, "region", "", "The member's region. The default is the cloud config's location.")
-	flags.StringSliceVar(&s.PodRanges, "pod-ranges", nil, "The CIDRs of the member's pods. The hub refuses its endpoints outside them.")
+	flags.StringSliceVar(&s.PodRanges, "pod-ranges", nil,
+		"The CIDRs of the member's pods. The hub refuses its endpoints outside these and --node-ranges.")
+	flags.StringSliceVar(&s.NodeRanges, "node-ranges", nil, "The CIDRs of the member's nodes.")
+	flags.StringVar(&s.DefaultEndpoints, "default-endpoints", "",
+		"Whose addresses the member exports: pods or nodes. The default is nodes for a new AKS member on an overlay.")
 	flags.DurationVar(&s.Heartbeat, "heartbeat", 10*time.Second, "The time between heartbeats.")
 	flags.StringVar(&s.Registry, "image-registry", manifests.DefaultRegistry, "The images are REGISTRY/PROGRAM:TAG.")
 	flags.StringVar(&s.Tag, "image-tag", program.CurrentVersion(), "The images' tag.")
@@ -86,6 +97,10 @@ func (f *SettingsFlags) Complete(stdin io.Reader) (err error) {
 	if _, err := admission.ParseCIDRs(s.PodRanges...); err != nil {
 		return fmt.Errorf("--pod-ranges: %w", err)
 	}
+	s.NodeRanges, s.DefaultEndpoints = text.List(strings.Join(s.NodeRanges, ",")), strings.ToLower(strings.TrimSpace(s.DefaultEndpoints))
+	if _, err := admission.ParseCIDRs(s.NodeRanges...); err != nil {
+		return fmt.Errorf("--node-ranges: %w", err)
+	}
 	for _, arg := range slices.Concat(s.MemberNetArgs, s.MCSArgs) {
 		if !strings.HasPrefix(arg, "-") {
 			return fmt.Errorf("%q is not a flag; write, for example, --mcs-arg=--v=1", arg)
@@ -94,6 +109,8 @@ func (f *SettingsFlags) Complete(stdin io.Reader) (err error) {
 	switch {
 	case s.Heartbeat < time.Second || s.Heartbeat > 10*time.Minute || s.Heartbeat%time.Second != 0:
 		return errors.New("--heartbeat must be whole seconds, from 1s to 10m")
+	case f.flags.Changed("default-endpoints") && s.DefaultEndpoints != memberstatus.Pods && !s.exportsNodes():
+		return errors.New("--default-endpoints must be pods or nodes")
 	case s.Replicas < 1:
 		return errors.New("--replicas must be at least 1")
 	case strings.Contains(s.Registry, "://"):
@@ -113,6 +130,8 @@ func (f *SettingsFlags) applyTo(stored *Settings) Settings {
 	if stored != nil {
 		keep(f, "region", &s.Region, stored.Region)
 		keep(f, "pod-ranges", &s.PodRanges, stored.PodRanges)
+		keep(f, "node-ranges", &s.NodeRanges, stored.NodeRanges)
+		keep(f, "default-endpoints", &s.DefaultEndpoints, stored.DefaultEndpoints)
 		keep(f, "heartbeat", &s.Heartbeat, stored.Heartbeat)
 		keep(f, "image-registry", &s.Registry, stored.Registry)
 		keep(f, "image-tag", &s.Tag, stored.Tag)
@@ -144,11 +163,16 @@ func (s Settings) check() error {
 	if !imageTag.MatchString(s.Tag) {
 		return fmt.Errorf("%q cannot be an image's tag; name the images' version with --image-tag", s.Tag)
 	}
+	if s.exportsNodes() && !manifests.CanExportNodes(s.Tag) {
+		return fmt.Errorf("agents of %s cannot export nodes; give a later --image-tag, or --default-endpoints pods", s.Tag)
+	}
 	if s.DNS != coredns.ModeOff && !s.StandardAPI {
 		return errors.New("--clusterset-dns needs --standard-api, since CoreDNS reads the standard's ServiceImports")
 	}
 	return nil
 }
+
+func (s Settings) exportsNodes() bool { return s.DefaultEndpoints == memberstatus.Nodes }
 
 func (s Settings) pods() manifests.Pods {
 	return manifests.Pods{Registry: s.Registry, Tag: s.Tag, PullSecrets: s.PullSecrets, Replicas: s.Replicas}

@@ -32,7 +32,7 @@ func parse(t *testing.T, args ...string) *SettingsFlags {
 func TestEverySettingSurvivesAJoinWithoutFlags(t *testing.T) {
 	first := parse(t, "--region=West Europe", "--pod-ranges=10.1.0.0/20, fd00::/64", "--heartbeat=1m", "--image-registry=r/", "--image-tag=t",
 		"--image-pull-secrets=p", "--replicas=3", "--standard-api=false", "--clusterset-dns=auto", "--clusterset-dns-image=i", "--cloud-config=-",
-		"--member-net-arg=--v=1", "--mcs-arg=--v=2").applyTo(nil)
+		"--member-net-arg=--v=1", "--mcs-arg=--v=2", "--node-ranges=10.9.0.0/24", "--default-endpoints= Nodes").applyTo(nil)
 	defaults := reflect.ValueOf(parse(t).applyTo(nil))
 	for field, value := range reflect.ValueOf(first).Fields() {
 		if cmp.Equal(value.Interface(), defaults.FieldByIndex(field.Index).Interface()) {

@@ -92,6 +92,14 @@ spec:
                         - forward
                         type: string
                     type: object
+                  defaultEndpoints:
+                    description: |-
+                      DefaultEndpoints is whose addresses members export where a ServiceExport does not say: pods or nodes.
+                      Without it a member keeps what it has, and a new member exports nodes if it is AKS on an overlay.
+                    enum:
+                    - pods
+                    - nodes
+                    type: string
                   heartbeatPeriodSeconds:
                     default: 10
                     description: HeartbeatPeriodSeconds is the time between an agent's
@@ -496,6 +504,12 @@ spec:
                           description: VNetResourceGroup holds the cluster's VNet.
                           type: string
                       type: object
+                    defaultEndpoints:
+                      description: DefaultEndpoints overrides spec.agents.defaultEndpoints.
+                      enum:
+                      - pods
+                      - nodes
+                      type: string
                     memberName:
                       description: |-
                         MemberName is the Cluster's name in the fleet. It defaults to the Cluster's name.
@@ -508,10 +522,23 @@ spec:
                       maxLength: 253
                       minLength: 1
                       type: string
+                    nodeRanges:
+                      description: |-
+                        NodeRanges are the CIDRs of the member's nodes. A member that exports nodes needs them if its PodRanges do
+                        not hold its nodes. The hub holds back a later member whose ranges overlap.
+                      items:
+                        maxLength: 49
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a CIDR, such as 10.1.0.0/20
+                          rule: isCIDR(self)
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: set
                     podRanges:
                       description: |-
-                        PodRanges are the CIDRs of the member's pods. The hub refuses its endpoints outside them, and holds back a
-                        later member whose ranges overlap.
+                        PodRanges are the CIDRs of the member's pods. The hub refuses its endpoints outside these and NodeRanges. It
+                        holds back a later member whose ranges overlap, unless one of the two exports nodes.
                       items:
                         maxLength: 49
                         type: string
