@@ -18,6 +18,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/endpointslice"
 	"github.com/fleetnet/fleetnet/controllers/member/endpointsliceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/endpointsliceimport"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/drainprobe"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/standardapi"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/controllers/member/internalmembercluster"
@@ -26,6 +27,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/serviceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/servicefill"
 	"github.com/fleetnet/fleetnet/controllers/member/serviceimport"
+	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
 	"github.com/fleetnet/fleetnet/internal/fleet/hublink"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
@@ -80,11 +82,17 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	}
 
 	reporter := &internalmembercluster.Reporter{Member: cluster}
+	prober := &drainprobe.Prober{Member: cluster}
+	drains := &draincheck.Responder{NewProbe: prober.NewProbe, Beat: func() { cluster.Link.Beat() }}
 	cluster.Link, err = hublink.New(mgr, a.Hub, hublink.Agent{
-		Type: clusterv1beta1.ServiceExportImportAgent, Cluster: clusterUID, Attach: cluster.Attach,
+		Type: clusterv1beta1.ServiceExportImportAgent, Cluster: clusterUID,
+		Attach: func(session *hublink.Session) error {
+			return errors.Join(cluster.Attach(session), drains.Attach(session))
+		},
 		Publish: reporter.Publish, AddFailedWrites: reporter.AddFailedWrites,
 		Conditions: func(context.Context) []metav1.Condition {
-			return standardapi.Conditions(cluster.StandardExports.View().Fault, cluster.StandardImports.View().Fault)
+			standardAPI := standardapi.Conditions(cluster.StandardExports.View().Fault, cluster.StandardImports.View().Fault)
+			return append(standardAPI, drains.Condition())
 		},
 		Leave: func(ctx context.Context) (bool, error) {
 			if left := reporter.Left(); !left || a.AlsoLeave == nil {
@@ -106,12 +114,13 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	removals, removalsErr := endpointsliceexport.Setup(mgr, cluster)
 	statuses, statusesErr := internalserviceexport.Setup(mgr, cluster)
 	reporter.Publishers = []loop.Attempter{exports, slices, removals, statuses}
-	_, fillsErr := servicefill.Setup(mgr, cluster)
+	imported, importedErr := endpointsliceimport.Setup(mgr, cluster)
+	fills, fillsErr := servicefill.Setup(mgr, cluster)
+	prober.Writers = []loop.Attempter{imported, fills}
 	return errors.Join(
-		exportsErr, slicesErr, removalsErr, statusesErr, fillsErr,
+		exportsErr, slicesErr, removalsErr, statusesErr, importedErr, fillsErr,
 		internalmembercluster.Setup(mgr, cluster, reporter),
 		serviceimport.Setup(mgr, cluster),
 		internalserviceimport.Setup(mgr, cluster),
-		endpointsliceimport.Setup(mgr, cluster),
 	)
 }

@@ -27,11 +27,11 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, member *state.Cluster) error {
+func Setup(mgr manager.Manager, member *state.Cluster) (*loop.Loop[types.NamespacedName], error) {
 	r := &reconciler{member: member}
 	var err error
 	if r.queue, err = loop.New(mgr, "endpointsliceimport", r); err != nil {
-		return err
+		return nil, err
 	}
 	r.writer = &importslices.Writer{Member: member, Queue: r.queue, Failing: &member.FailingSlices, Propagation: propagation}
 	member.OnImportChange(func(key types.NamespacedName) { r.queue.Add("imports", key) }, r.queue.Resync)
@@ -58,7 +58,7 @@ func Setup(mgr manager.Manager, member *state.Cluster) error {
 			addOwn(service)
 		}
 	})
-	return registerMetrics(member, mgr.Elected())
+	return r.queue, registerMetrics(member, mgr.Elected())
 }
 
 func (r *reconciler) Keys() []types.NamespacedName { return r.member.ImportKeys() }

@@ -26,8 +26,8 @@ const passes = 2
 // Prober makes the probes of one member.
 type Prober struct {
 	Member *state.Cluster
-	// Slices is the controller that writes imported slices.
-	Slices loop.Attempter
+	// Writers are the controllers that write imported slices.
+	Writers []loop.Attempter
 }
 
 // NewProbe returns the probe for a check.
@@ -49,8 +49,8 @@ func (p *Prober) NewProbe(check draincheck.Check) draincheck.Probe {
 		if waiting = p.waiting(check); len(waiting) > 0 {
 			return waiting, nil, nil
 		}
-		for range passes {
-			if err := p.Slices.AttemptAll(ctx); err != nil {
+		for _, writer := range slices.Repeat(p.Writers, passes) {
+			if err := writer.AttemptAll(ctx); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -59,9 +59,14 @@ func (p *Prober) NewProbe(check draincheck.Check) draincheck.Probe {
 }
 
 func (p *Prober) waiting(check draincheck.Check) (waiting []draincheck.Finding) {
+	// Of several causes it is always the same one that is named, so that the reply stays as it is.
 	failures := map[types.NamespacedName]string{}
 	for _, write := range p.Member.FailingSlices.All() {
 		failures[write.Service] = max(failures[write.Service], write.Cause)
+	}
+	for _, write := range p.Member.FailingFills.All() {
+		imported := types.NamespacedName{Namespace: write.Service.Namespace, Name: p.Member.LastFill(write.Service).Import}
+		failures[imported] = max(failures[imported], write.Cause)
 	}
 	for key := range sets.New(p.Member.ImportKeys()...) {
 		if cause := whyNotMoved(p.Member.Import(key).Import, check, failures[key]); cause != "" {

@@ -15,12 +15,9 @@ import (
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
+	"github.com/fleetnet/fleetnet/internal/fleet/records"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 )
-
-// annotationService, on a derived Service, holds the merged service as JSON. Traffic policy must be known with the hub
-// away, but the standard's ServiceImport has no place for it, and an import that fills a user's Service may have none.
-const annotationService = "networking.fleet.azure.com/merged-service"
 
 // Target returns the Service that carries an import. The controllers read it from [Input.Target].
 func Target(key types.NamespacedName) types.NamespacedName {
@@ -144,7 +141,7 @@ func (i Import) LocalMayBeNewer(cluster, record string, delivered bool, now time
 // remembered returns the service as this cluster last stored it.
 func (in Input) remembered() netv1alpha1.MergedService {
 	var service netv1alpha1.MergedService
-	if in.Derived != nil && json.Unmarshal([]byte(in.Derived.Annotations[annotationService]), &service) == nil {
+	if in.Derived != nil && json.Unmarshal([]byte(in.Derived.Annotations[records.AnnotationMergedService]), &service) == nil {
 		return service
 	}
 	// A status without families is not ours: Azure's fleet-networking left it.
@@ -157,9 +154,9 @@ func (in Input) remembered() netv1alpha1.MergedService {
 // Remember stores on a derived Service what the import's own objects cannot hold.
 func (i Import) Remember(derived *metav1.ObjectMeta) {
 	if len(i.Service.Clusters) == 0 || !i.Service.Standard && !i.Filled {
-		delete(derived.Annotations, annotationService)
+		delete(derived.Annotations, records.AnnotationMergedService)
 		return
 	}
 	encoded, _ := json.Marshal(i.Service) // API types always encode.
-	metav1.SetMetaDataAnnotation(derived, annotationService, string(encoded))
+	metav1.SetMetaDataAnnotation(derived, records.AnnotationMergedService, string(encoded))
 }

@@ -8,6 +8,7 @@ import (
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
+	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 )
 
@@ -40,6 +41,9 @@ func derivedSlice(i imports.Import, record string, s Source, role netv1alpha1.Tr
 		AddressType: s.AddressType, Ports: s.Ports, Endpoints: s.Endpoints,
 	}
 	imports.Mark(&slice.ObjectMeta, i.Key.Name)
+	if role == netv1alpha1.TrafficDrained && hasWeight(i.Service, s.Cluster) {
+		slice.Labels[netv1alpha1.LabelDraining] = "true"
+	}
 	if role != netv1alpha1.TrafficActive {
 		slice.Labels[discoveryv1.LabelServiceName] = names.HiddenService(i.Key)
 		return slice
@@ -52,4 +56,9 @@ func derivedSlice(i imports.Import, record string, s Source, role netv1alpha1.Tr
 		slice.Labels[mcsv1beta1.LabelServiceName] = i.Key.Name
 	}
 	return slice
+}
+
+func hasWeight(service netv1alpha1.MergedService, exporter string) bool {
+	n := hubrecovery.IndexOfCluster(service, exporter)
+	return n >= 0 && !service.Clusters[n].Drained
 }

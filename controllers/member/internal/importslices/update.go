@@ -10,11 +10,12 @@ import (
 	"k8s.io/utils/ptr"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
 )
 
-// routingLabels make a slice visible to kube-proxy and DNS. They are ours to remove, too.
-var routingLabels = []string{discoveryv1.LabelServiceName, corev1.IsHeadlessService, mcsv1beta1.LabelServiceName}
+// routingLabels say how kube-proxy, DNS and load balancers use a slice. They are ours to remove, too.
+var routingLabels = []string{discoveryv1.LabelServiceName, corev1.IsHeadlessService, mcsv1beta1.LabelServiceName, netv1alpha1.LabelDraining}
 
 // Updated returns the slice to write, or nil if existing is right. Others' labels and annotations stay.
 func Updated(existing, wanted *discoveryv1.EndpointSlice) (_ *discoveryv1.EndpointSlice, endpointsChanged bool) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
 	"github.com/fleetnet/fleetnet/internal/cli/internal/kube"
 	"github.com/fleetnet/fleetnet/internal/cli/internal/observed"
 	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
@@ -24,9 +24,6 @@ import (
 	"github.com/fleetnet/fleetnet/internal/rules/spelling"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
-
-// cleanUpTimeout is for after the command's own time is up.
-const cleanUpTimeout = 5 * time.Second
 
 // errOverruled means that the member is no longer in the state that the command gave it.
 var errOverruled = errors.New("stopped waiting")
@@ -141,7 +138,7 @@ func (c *Command) beginCheck(namespace *corev1.Namespace) {
 
 // endCheck leaves alone the check of a command that began later.
 func (c *Command) endCheck(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	ctx, cancel := kube.ForCleanUp(ctx)
 	defer cancel()
 	err := c.editNamespace(ctx, func(namespace *corev1.Namespace) {
 		if draincheck.IDOf(namespace) == c.checkID {
@@ -163,7 +160,12 @@ func (c *Command) await(ctx context.Context, importers []string, result *Result)
 		if err != nil {
 			return "", err
 		}
+		var backends netv1beta1.TrafficManagerBackendList
+		if err := kube.IgnoreAbsent(c.Hub.List(ctx, &backends)); err != nil {
+			return "", err
+		}
 		result.Progress = progressOf(members, importers, check)
+		result.addTrafficManager(backends.Items, check)
 		return result.awaited(len(importers)), nil
 	})
 }

@@ -48,6 +48,11 @@ func (p Progress) Wait(ctx context.Context, check func() (awaited string, err er
 	return err
 }
 
+// ForCleanUp gives a command that has timed out, or been interrupted, a moment to remove what it made for its own use.
+func ForCleanUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+}
+
 func transient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err)
