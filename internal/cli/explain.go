@@ -17,6 +17,8 @@ func (a *app) explainCommand() *cobra.Command {
 		Long: `Walk a service's agents, Service, pods, export, hub, import, slices, DNS and load balancer, as the cluster
 of --context sees them. It names the first broken hop with its remedy, and then exits with 3.
 
+For a Service with the import annotation, it follows the service that is imported.
+
 Run it in the cluster where calls fail. With --hub-context it also sees the other clusters' exports.`,
 		Example: `  kubectl fleetnet explain web -n shop
   kubectl fleetnet explain web -n shop --context east --hub-context hub`,
@@ -41,18 +43,20 @@ func (a *app) gather(ctx context.Context, arg string) (in explain.Input, err err
 	if in.Service, err = a.service(arg); err != nil {
 		return in, err
 	}
+	// The Service may be filled from a service of another name.
+	scope := observed.Scope{Namespace: in.Service.Namespace}
 	member, err := a.member()
 	if err != nil {
 		return in, err
 	}
-	if in.Member, err = observed.ReadMember(ctx, member, a.systemNamespace, observed.Scope(in.Service)); err != nil || !a.hasHub() {
+	if in.Member, err = observed.ReadMember(ctx, member, a.systemNamespace, scope); err != nil || !a.hasHub() {
 		return in, err
 	}
 	hub, err := a.hub()
 	if err != nil {
 		return in, err
 	}
-	in.Hub, in.HubError = observed.ReadHub(ctx, hub, observed.Scope(in.Service))
+	in.Hub, in.HubError = observed.ReadHub(ctx, hub, scope)
 	if errors.Is(in.HubError, observed.ErrNotAHub) || ctx.Err() != nil {
 		return in, in.HubError
 	}

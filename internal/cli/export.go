@@ -43,13 +43,13 @@ var policyFlags = []struct{ annotation, usage string }{
 	{netv1alpha1.AnnotationConsumers, "The members that may import, with commas. The default is all."},
 }
 
-// exportObject prints as a manifest, or else as text.
-type exportObject struct {
+// printedObject prints as a manifest, or else as text.
+type printedObject struct {
 	*unstructured.Unstructured
 	summary string
 }
 
-func (e exportObject) String() string { return e.summary }
+func (p printedObject) String() string { return p.summary }
 
 func (a *app) exportCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -95,7 +95,7 @@ It exits with 3 if the export is refused or in conflict.`,
 			if len(annotations) > 0 {
 				export.SetAnnotations(annotations)
 			}
-			return a.print(exportObject{export, string(manifests.Objects{export}.YAML())})
+			return a.print(printedObject{export, string(manifests.Objects{export}.YAML())})
 		}
 
 		member, err := a.member()
@@ -108,7 +108,7 @@ It exits with 3 if the export is refused or in conflict.`,
 			return err
 		}
 		if !*wait {
-			return a.print(exportObject{export, fmt.Sprintf("%s has a ServiceExport\n", service)})
+			return a.print(printedObject{export, fmt.Sprintf("%s has a ServiceExport\n", service)})
 		}
 		return a.awaitVerdict(ctx, member, export, len(annotations) > 0)
 	}
@@ -196,10 +196,10 @@ func (a *app) awaitVerdict(ctx context.Context, member *kube.Cluster, export *un
 	case err != nil:
 		return fmt.Errorf("%w; the ServiceExport stays, and this shows more: kubectl fleetnet explain %s -n %s", err, key.Name, key.Namespace)
 	case fault == nil:
-		return a.print(exportObject{export, fmt.Sprintf("%s is exported\n", key)})
+		return a.print(printedObject{export, fmt.Sprintf("%s is exported\n", key)})
 	}
 	summary := fmt.Sprintf("%s has a ServiceExport, but (%s) %s\n", key, fault.Reason, text.Printable(fault.Message))
-	return cmp.Or(a.print(exportObject{export, summary}), errBroken)
+	return cmp.Or(a.print(printedObject{export, summary}), errBroken)
 }
 
 // exportState returns what an export still waits for, or else what is wrong with it, if anything.

@@ -31,11 +31,16 @@ type checker struct {
 	// self is this cluster on the hub, or nil.
 	self *observed.MemberStatus
 	name string
+	// fills are the filled Services to judge.
+	fills []*observed.Fill
 }
 
 // Check judges every hop. The agents come first, because each later status is only as fresh as they are.
 func Check(in Input) Report {
-	c := &checker{Input: in, local: in.Member.Service(in.Service), name: cmp.Or(in.Member.Name, in.Member.Context)}
+	asked := in.Service
+	var fills []*observed.Fill
+	in.Service, fills = subject(in)
+	c := &checker{Input: in, local: in.Member.Service(in.Service), name: cmp.Or(in.Member.Name, in.Member.Context), fills: fills}
 	if in.Hub != nil {
 		c.shared = in.Hub.Service(in.Service)
 		if c.self = in.Hub.Member(in.Member.Name, in.Member.UID); c.self != nil {
@@ -43,15 +48,21 @@ func Check(in Input) Report {
 		}
 	}
 
-	report := Report{Namespace: in.Service.Namespace, Service: in.Service.Name, Member: c.name}
+	report := Report{Namespace: in.Service.Namespace, Service: asked.Name, Member: c.name}
+	if asked != in.Service {
+		report.Imports = in.Service.Name
+	}
 	for _, step := range []struct {
 		name  string
 		judge func() Hop
 	}{
 		{"Agents", c.agents}, {"Service", c.service}, {"Pods", c.pods}, {"Export", c.export}, {"Hub", c.hub},
-		{"Import", c.imported}, {"Slices", c.slices}, {"DNS", c.dns}, {"LoadBalancer", c.loadBalancers},
+		{"Import", c.imported}, {"Slices", c.slices}, {"Fill", c.filledServices}, {"DNS", c.dns}, {"LoadBalancer", c.loadBalancers},
 	} {
 		hop := step.judge()
+		if hop.State == absent {
+			continue
+		}
 		hop.Name = step.name
 		report.Hops = append(report.Hops, hop)
 		if hop.State == Broken && report.FirstBroken == nil {
@@ -152,7 +163,7 @@ func (c *checker) export() Hop {
 	case export != nil:
 	case len(c.exporters()) > 0:
 		return skipped("exported by " + strings.Join(c.exporters(), ", "))
-	case c.local.HasService && !c.local.Alias && (!c.imports() || c.importReason() == netv1alpha1.ReasonNotExported):
+	case c.local.HasService && !c.local.Alias && !c.onlyReceives() && (!c.imports() || c.importReason() == netv1alpha1.ReasonNotExported):
 		return broken(netv1alpha1.ReasonNotExported, "the Service has no ServiceExport", "run: "+command)
 	case c.importReason() == netv1alpha1.ReasonNotExported && c.Hub == nil:
 		return broken(netv1alpha1.ReasonNotExported, "the hub has admitted no export of this service",
@@ -185,7 +196,9 @@ func (c *checker) export() Hop {
 }
 
 // imports reports whether this cluster asks for the service.
-func (c *checker) imports() bool { return c.local.Import != nil || len(c.local.LoadBalancers) > 0 }
+func (c *checker) imports() bool {
+	return c.local.Import != nil || len(c.local.LoadBalancers) > 0 || len(c.fills) > 0
+}
 
 func (c *checker) importReason() string {
 	if c.local.Import == nil {

@@ -17,7 +17,8 @@ import (
 
 // hub puts causes before their effects: a hub that is away leaves old conditions behind.
 func (c *checker) hub() Hop {
-	findings := slices.Concat(c.connection(), c.ownFaults(), c.othersFaults(), c.silentExporters(), c.othersLags(), c.unanswered())
+	findings := slices.Concat(c.connection(), c.ownFaults(), c.othersFaults(), c.silentExporters(), c.othersLags(), c.unanswered(),
+		c.drains())
 	hop := worst(append(findings, c.hubSummary())...)
 	for _, exporter := range c.shared.Exporters {
 		hop.Clusters = append(hop.Clusters, Cluster{Name: exporter.Cluster, Endpoints: exporter.Endpoints, Notes: c.notes(exporter)})
@@ -178,6 +179,12 @@ func (c *checker) notes(e observed.Exporter) (notes []string) {
 	}
 	if e.Policy.Drained {
 		notes = append(notes, string(netv1alpha1.TrafficDrained))
+	}
+	if e.MemberIsDrained() {
+		notes = append(notes, netv1alpha1.ReasonMemberDrained)
+	}
+	if e.Properties.MinReady > 1 {
+		notes = append(notes, fmt.Sprintf("min-ready %d", e.Properties.MinReady))
 	}
 	if e.Policy.Priority != 0 {
 		notes = append(notes, fmt.Sprintf("priority %d", e.Policy.Priority))

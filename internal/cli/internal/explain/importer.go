@@ -53,6 +53,8 @@ func (c *checker) notImported() Hop {
 		return c.failedWrite()
 	case len(c.local.LoadBalancers) > 0:
 		return broken(netv1alpha1.ReasonPending, "mcs has not made the ServiceImport for the MultiClusterService", remedyMCS)
+	case len(c.fills) > 0:
+		return skipped("only a Service's annotation asks for it, and has not taken effect")
 	case c.local.Export != nil || len(c.shared.Exporters) == 0:
 		return skipped("this cluster does not import it")
 	case !allowed:
@@ -93,7 +95,7 @@ func (c *checker) slices() Hop {
 	var hop Hop
 	switch {
 	case active > 0:
-		hop = ok("calls from this cluster go to %d ready %s", active, noun)
+		hop = c.withMinReady(ok("calls from this cluster go to %d ready %s", active, noun), active)
 	case held > 0:
 		hop = broken("AllDrained", "traffic policy keeps calls from every ready endpoint",
 			fmt.Sprintf("set %s to 1 on the ServiceExport of a cluster that has ready pods", netv1alpha1.AnnotationWeight))
@@ -115,6 +117,10 @@ func (c *checker) dns() Hop {
 	if c.importReason() != netv1alpha1.ReasonReady {
 		return skipped("nothing is imported")
 	}
+	filled := c.filledNames()
+	if !imported.Standard && len(filled) > 0 {
+		return ok("%s", strings.Join(filled, ", "))
+	}
 	if !imported.Standard {
 		return ok("%s.%s.svc; only standard exports have a name in %s", imported.Derived, c.Service.Namespace, coredns.Zone)
 	}
@@ -126,13 +132,14 @@ func (c *checker) dns() Hop {
 		return unknown(fmt.Sprintf("someone else has configured %s in CoreDNS; try %s from a pod", coredns.Zone, name))
 	case dns.Status == nil:
 		return broken("DNSNotSetUp", fmt.Sprintf("CoreDNS does not know %s, so %s does not resolve", coredns.Zone, name),
-			"repeat kubectl fleetnet join with --clusterset-dns=auto, or set clustersetDNS.mode to auto in the chart's values or the FleetNetwork")
+			"repeat kubectl fleetnet join with --clusterset-dns=auto, or set clustersetDNS.mode to auto in the chart's values or the FleetNetwork",
+		).warningIf(len(filled) > 0) // Callers have the filled Service's name.
 	case dns.Status.State != coredns.StateConfigured:
 		// A block that is in place keeps answering while a change to it is held up.
 		return broken("DNS"+string(dns.Status.State), dns.Status.Message,
 			"deal with that cause; member-net then finishes the set-up by itself").warningIf(dns.Status.Method != "")
 	}
-	return ok("%s", name)
+	return ok("%s", strings.Join(append(filled, name), ", "))
 }
 
 func (c *checker) loadBalancers() Hop {
@@ -162,9 +169,10 @@ func (c *checker) loadBalancer(mcs *netv1alpha1.MultiClusterService) Hop {
 	case ready.Status != metav1.ConditionTrue && (ready.Reason != netv1alpha1.ReasonNoEndpoints || degraded.Status != metav1.ConditionTrue):
 		return c.fault(ready)
 	case degraded.Status == metav1.ConditionTrue:
-		// A regional address has no pod up whenever its cluster is drained or on standby.
+		// A regional address has no pod up whenever its cluster has weight 0 or is on standby.
 		harmless := slices.Contains([]string{
 			netv1alpha1.ReasonOptionIgnored, netv1alpha1.ReasonNoPodUp, netv1alpha1.ReasonWiderThanExported, netv1alpha1.ReasonTargetPortChanging,
+			netv1alpha1.ReasonOnlyDrainedPods,
 			netv1alpha1.ReasonExporterSilent, // The Hub hop judges that.
 		}, degraded.Reason)
 		return c.fault(degraded).warningIf(harmless && ready.Status == metav1.ConditionTrue)

@@ -57,6 +57,12 @@ func (c *checker) remedy(reason string) string {
 			cmp.Or(c.memberName(), "this member's name"), netv1alpha1.AnnotationConsumers)
 	case netv1alpha1.ReasonInvalidAnnotation, netv1alpha1.ReasonInvalidWeightAnnotation:
 		return "correct the annotation, or remove it"
+	case netv1alpha1.ReasonUnknownCluster:
+		return "use the names that this lists: kubectl fleetnet status --hub-context HUB"
+	case netv1alpha1.ReasonPortNotFound, netv1alpha1.ReasonLocalTrafficPolicy:
+		return "edit the Service as the cause says; member-net then fills it by itself"
+	case netv1alpha1.ReasonOnlyDrainedPods:
+		return "before the member's pods stop, move that address's clients to another, or start pods in another cluster of that VNet"
 	case netv1alpha1.ReasonPending, netv1alpha1.ReasonHubNotAnswering:
 		return "if this lasts, check that member-net reaches the hub and that hub-net runs there; --hub-context shows both"
 	case netv1alpha1.ReasonHubUnreachable, "MemberStale", "MemberSilent", "MemberJoining":

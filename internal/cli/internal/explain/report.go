@@ -24,6 +24,8 @@ const (
 	Skipped State = "Skipped"
 	// Unknown means that the hop cannot be seen from here.
 	Unknown State = "Unknown"
+	// absent hops are left out of the report. They belong to a capability that the service does not use.
+	absent State = ""
 )
 
 // Hop is one step on the way from a pod to its callers.
@@ -50,6 +52,8 @@ type Cluster struct {
 type Report struct {
 	Namespace string `json:"namespace"`
 	Service   string `json:"service"`
+	// Imports names the fleet service that the hops are about, if the Service is filled from one of another name.
+	Imports string `json:"imports,omitempty"`
 	// Member is the cluster's name in the fleet or, if that is not known, its context.
 	Member string `json:"member"`
 	Hops   []Hop  `json:"hops"`
@@ -89,7 +93,11 @@ func (r Report) String() string {
 	line := func(format string, args ...any) {
 		out.WriteString(strings.TrimRight(text.Printable(fmt.Sprintf(format, args...)), " ") + "\n")
 	}
-	line("%s/%s, seen from %s", r.Namespace, r.Service, r.Member)
+	title := r.Namespace + "/" + r.Service
+	if r.Imports != "" {
+		title += ", which imports " + r.Imports
+	}
+	line("%s, seen from %s", title, r.Member)
 	for i, hop := range r.Hops {
 		branch, trunk := fork(i, len(r.Hops))
 		state := strings.ToLower(string(hop.State))

@@ -106,13 +106,15 @@ func (c Clusters) removeImports(ctx context.Context) error {
 			return c.Member.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
 		}, client.HasLabels{label})
 	}
+	isManagedByUs := func(slice client.Object, _ string) bool {
+		return slice.GetLabels()[discoveryv1.LabelManagedBy] == netv1alpha1.EndpointSliceManager
+	}
 	return errors.Join(
 		deleteIf(&mcsv1beta1.ServiceImportList{}, netv1alpha1.LabelImport, func(standard client.Object, service string) bool {
 			return standard.GetName() == service
 		}),
-		deleteIf(&discoveryv1.EndpointSliceList{}, netv1alpha1.LabelImport, func(slice client.Object, _ string) bool {
-			return slice.GetLabels()[discoveryv1.LabelManagedBy] == netv1alpha1.EndpointSliceManager
-		}),
+		deleteIf(&discoveryv1.EndpointSliceList{}, netv1alpha1.LabelImport, isManagedByUs),
+		deleteIf(&discoveryv1.EndpointSliceList{}, netv1alpha1.LabelFilledService, isManagedByUs),
 		deleteIf(&corev1.ServiceList{}, netv1alpha1.LabelImport, func(derived client.Object, service string) bool {
 			return derived.GetName() == names.DerivedService(types.NamespacedName{Namespace: derived.GetNamespace(), Name: service})
 		}),

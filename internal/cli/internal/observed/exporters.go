@@ -32,3 +32,24 @@ func (s HubService) Merged() netv1alpha1.ServiceProperties {
 func (e Exporter) Allows(importer string) bool {
 	return len(e.Policy.Consumers) == 0 || slices.Contains(e.Policy.Consumers, importer)
 }
+
+// MemberIsDrained reports whether the hub treats the exporter's whole cluster as drained.
+func (e Exporter) MemberIsDrained() bool {
+	return meta.IsStatusConditionTrue(e.Conditions, netv1alpha1.ConditionDrained)
+}
+
+// ReasonBelowMinReady means that a service has fewer ready pods than its min-ready asks for.
+const ReasonBelowMinReady = "BelowMinReady"
+
+// noteTraffic takes the traffic settings from the merged service that an importer has stored, if it has.
+func (i *Import) noteTraffic(service netv1alpha1.MergedService) {
+	if len(service.Clusters) == 0 {
+		return
+	}
+	i.MinReady, i.Draining = service.MinReady, nil
+	for _, exporter := range service.Clusters {
+		if exporter.Draining {
+			i.Draining = append(i.Draining, exporter.Cluster)
+		}
+	}
+}

@@ -54,6 +54,9 @@ type MemberService struct {
 	// Slices are the imported endpoints, by cluster.
 	Slices        []Source
 	LoadBalancers []netv1alpha1.MultiClusterService
+	// Fill is set if the Service of that name has the import annotation. Fills are the Services that this service fills.
+	Fill  *Fill
+	Fills []*Fill
 	// FailedWrite is the note of the latest event about a write that failed. It may be over.
 	FailedWrite string
 }
@@ -71,6 +74,11 @@ type Import struct {
 	IPs        []string
 	Derived    string
 	Conditions []metav1.Condition
+	// OnlyAnnotated is true if there is no ServiceImport, and users' Services ask for the import.
+	OnlyAnnotated bool
+	MinReady      int32
+	// Draining are the exporters whose whole cluster is drained.
+	Draining []string
 }
 
 // Source is what an importer has of one exporter.
@@ -128,6 +136,7 @@ type objects struct {
 	standardExports mcsv1beta1.ServiceExportList
 	standardImports mcsv1beta1.ServiceImportList
 	failedWrites    eventsv1.EventList
+	serviceWarnings eventsv1.EventList
 }
 
 func (o *objects) list(ctx context.Context, cluster *kube.Cluster, namespace string) error {
@@ -139,6 +148,7 @@ func (o *objects) list(ctx context.Context, cluster *kube.Cluster, namespace str
 	}
 	return errors.Join(
 		ignoreForbidden(cluster.List(ctx, &o.failedWrites, in, client.MatchingFields{"reason": netv1alpha1.ReasonWriteFailed})),
+		ignoreForbidden(cluster.List(ctx, &o.serviceWarnings, in, client.MatchingFields{"regarding.kind": "Service", "reportingController": MemberNet})),
 		kube.IgnoreAbsent(cluster.List(ctx, &o.standardExports, in)),
 		kube.IgnoreAbsent(cluster.List(ctx, &o.standardImports, in, client.HasLabels{netv1alpha1.LabelImport})))
 }
@@ -176,6 +186,7 @@ func (o *objects) byService(scope Scope) locals {
 	}
 	o.addImports(all)
 	o.addEndpoints(all)
+	o.addFills(all)
 	maps.DeleteFunc(all, func(key types.NamespacedName, _ *MemberService) bool { return !scope.has(key) })
 	return all
 }
@@ -196,6 +207,7 @@ func (o *objects) addImports(all locals) {
 		local := all.at(fleet.Namespace, fleet.Name)
 		status := fleet.Status
 		local.Import = &Import{Standard: local.Import != nil, IPs: status.IPs, Derived: status.DerivedService, Conditions: status.Conditions}
+		local.Import.noteTraffic(status.MergedService)
 		for _, exporter := range status.Clusters {
 			local.Import.Exporters = append(local.Import.Exporters, exporter.Cluster)
 		}
@@ -210,6 +222,9 @@ func (o *objects) addEndpoints(all locals) {
 	}
 	groups := map[group]tally{}
 	for _, slice := range o.slices.Items {
+		if fillsAService(&slice) {
+			continue
+		}
 		g := group{local: all.at(slice.Namespace, slice.Labels[discoveryv1.LabelServiceName])}
 		if slice.Labels[discoveryv1.LabelManagedBy] == netv1alpha1.EndpointSliceManager {
 			g.local = all.at(slice.Namespace, slice.Labels[netv1alpha1.LabelImport])

@@ -34,6 +34,9 @@ type Service struct {
 	Exporters []Exporter `json:"exporters,omitempty"`
 	Importers []string   `json:"importers,omitempty"`
 	Addresses []Address  `json:"addresses,omitempty"`
+	Filled    []Filled   `json:"filled,omitempty"`
+	// MinReady is absent unless the service asks for more than one ready pod.
+	MinReady int32 `json:"minReady,omitempty"`
 	// Problems are the reasons of the conditions that report a fault.
 	Problems []string `json:"problems,omitempty"`
 }
@@ -42,6 +45,8 @@ type Service struct {
 type Exporter struct {
 	Cluster string `json:"cluster"`
 	observed.Endpoints
+	// Drained is true if the whole cluster is.
+	Drained bool `json:"drained,omitempty"`
 }
 
 // Address is where one cluster offers a service.
@@ -72,7 +77,9 @@ func Summarize(hub *observed.Hub, members ...*observed.Member) Fleet {
 			for _, exporter := range shared.Exporters {
 				service.addExporter(exporter.Cluster, exporter.Endpoints)
 				service.addProblems(exporter.Conditions)
+				service.markDrained(exporter.Cluster, exporter.Conditions)
 			}
+			service.setMinReady(shared.Merged().MinReady)
 			for _, lag := range shared.Lags {
 				service.Problems = append(service.Problems, lag.Reason)
 			}
@@ -87,6 +94,10 @@ func Summarize(hub *observed.Hub, members ...*observed.Member) Fleet {
 			if local.Export != nil || local.Import != nil || len(local.LoadBalancers) > 0 {
 				all.at(key).addLocal(name, local)
 			}
+			if local.Fill != nil {
+				imported := types.NamespacedName{Namespace: key.Namespace, Name: cmp.Or(local.Fill.Import(), key.Name)}
+				all.at(imported).addFill(name, local.Fill)
+			}
 		}
 	}
 
@@ -95,6 +106,7 @@ func Summarize(hub *observed.Hub, members ...*observed.Member) Fleet {
 	}) {
 		service := all[key]
 		slices.SortFunc(service.Exporters, func(a, b Exporter) int { return cmp.Compare(a.Cluster, b.Cluster) })
+		service.finishTraffic()
 		service.Importers, service.Problems = sets.List(sets.New(service.Importers...)), sets.List(sets.New(service.Problems...))
 		fleet.Services = append(fleet.Services, *service)
 	}
@@ -104,7 +116,7 @@ func Summarize(hub *observed.Hub, members ...*observed.Member) Fleet {
 // addExporter keeps the first count, which is the hub's if that has one.
 func (s *Service) addExporter(cluster string, endpoints observed.Endpoints) {
 	if !slices.ContainsFunc(s.Exporters, func(e Exporter) bool { return e.Cluster == cluster }) {
-		s.Exporters = append(s.Exporters, Exporter{cluster, endpoints})
+		s.Exporters = append(s.Exporters, Exporter{Cluster: cluster, Endpoints: endpoints})
 	}
 }
 
@@ -112,6 +124,7 @@ func (s *Service) addLocal(member string, local *observed.MemberService) {
 	if local.Export != nil {
 		s.addExporter(member, local.Pods)
 		s.addProblems(local.Export.Conditions)
+		s.markDrained(member, local.Export.Conditions)
 	}
 	for _, mcs := range local.LoadBalancers {
 		for _, address := range observed.Addresses(mcs.Status.LoadBalancer) {
@@ -133,6 +146,8 @@ func (s *Service) addLocal(member string, local *observed.MemberService) {
 		s.Addresses = append(s.Addresses, Address{Cluster: member, Address: address})
 	}
 	s.addProblems(local.Import.Conditions)
+	s.setDrained(local.Import.Draining...)
+	s.setMinReady(local.Import.MinReady)
 }
 
 func (s *Service) addProblems(conditions []metav1.Condition) {
@@ -185,8 +200,11 @@ func (s Service) row() []string {
 	var exporters, balanced, internal []string
 	var sum observed.Endpoints
 	for _, exporter := range s.Exporters {
-		exporters = append(exporters, exporter.Cluster)
+		exporters = append(exporters, exporter.String())
 		sum.Ready, sum.Total = sum.Ready+exporter.Ready, sum.Total+exporter.Total
+	}
+	for _, filled := range s.Filled {
+		internal = append(internal, fmt.Sprintf("%s (in %s)", filled.Service, filled.Cluster))
 	}
 	for _, address := range s.Addresses {
 		if address.LoadBalancer != "" {
