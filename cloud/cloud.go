@@ -96,6 +96,10 @@ type Endpoint struct {
 	State State
 	// Draining says that the pod's cluster is drained. Its State is then at most Terminating.
 	Draining bool
+	// Node says that the address and ports are a node's, which passes calls on to the pods that it runs.
+	Node bool
+	// ShuttingDown says that the pod, or each of a node's, is terminating, whatever its State.
+	ShuttingDown bool
 }
 
 // State says what traffic a pod should get.

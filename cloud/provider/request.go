@@ -47,6 +47,10 @@ func (p *Provider) request(service *corev1.Service) cloud.Service {
 }
 
 func endpointsOf(slice *discoveryv1.EndpointSlice) (endpoints []cloud.Endpoint) {
+	if v1alpha1.Audience(slice.Labels[v1alpha1.LabelOnlyFor]) == v1alpha1.AudienceCluster {
+		return nil
+	}
+	nodes := v1alpha1.EndpointKind(slice.Labels[v1alpha1.LabelEndpoints]) == v1alpha1.EndpointsNodes
 	ports := map[string]int32{}
 	for _, port := range slice.Ports {
 		if port.Port != nil {
@@ -64,11 +68,13 @@ func endpointsOf(slice *discoveryv1.EndpointSlice) (endpoints []cloud.Endpoint) 
 		for _, text := range endpoint.Addresses[:min(1, len(endpoint.Addresses))] {
 			if address, err := netip.ParseAddr(text); err == nil {
 				endpoints = append(endpoints, cloud.Endpoint{
-					Address:  address,
-					Cluster:  slice.Labels[v1alpha1.LabelSourceCluster],
-					Ports:    ports,
-					State:    min(stateOf(endpoint.Conditions, traffic), highest),
-					Draining: draining,
+					Address:      address,
+					Cluster:      slice.Labels[v1alpha1.LabelSourceCluster],
+					Ports:        ports,
+					State:        min(stateOf(endpoint.Conditions, traffic), highest),
+					Draining:     draining,
+					Node:         nodes,
+					ShuttingDown: ptr.Deref(endpoint.Conditions.Terminating, false),
 				})
 			}
 		}

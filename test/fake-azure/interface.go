@@ -70,7 +70,7 @@ func (n *networkInterface) admit(w *write) error {
 			}
 		}
 	}
-	return nil
+	return n.checkOneOfEachType(w.state)
 }
 
 // interfaces returns those of scale sets too, in no order.

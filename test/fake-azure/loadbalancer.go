@@ -128,7 +128,7 @@ func (lb *loadBalancer) admit(w *write) error {
 	if lb.global() {
 		return lb.checkRegionalRules(w.state, old)
 	}
-	return lb.checkExclusivePorts(w.state)
+	return firstError(lb.checkExclusivePorts(w.state), lb.checkRulesPerInterface(w.state))
 }
 
 func (lb *loadBalancer) checkShape() error {

@@ -232,12 +232,12 @@ func (lb *loadBalancer) checkExclusivePorts(st *state) error {
 		protocol string
 		port     int
 	}
-	users := map[target]string{}
+	users, interfaces := map[target]string{}, st.interfaces()
 	visit := func(owner *loadBalancer, code string) error {
 		for i := range owner.Properties.Rules {
 			r := &owner.Properties.Rules[i]
-			for _, m := range owner.members(r) {
-				t := target{m.Properties.Address, r.Properties.Protocol, r.Properties.BackendPort}
+			for _, address := range owner.backendsOf(r, interfaces) {
+				t := target{address, r.Properties.Protocol, r.Properties.BackendPort}
 				if user, taken := users[t]; taken && !r.Properties.FloatingIP {
 					return invalid(code, "Rules %s and %s both use %s port %d of %s.", user, r.ID, t.protocol, t.port, t.address)
 				}
@@ -250,7 +250,9 @@ func (lb *loadBalancer) checkExclusivePorts(st *state) error {
 	}
 	err := visit(lb, "RulesUseSameBackendPortProtocolAndIPConfig")
 	for other := range goals[*loadBalancer](st) {
-		if err == nil && other.ID != lb.ID && other.internal() == lb.internal() && other.vnetID() == lb.vnetID() {
+		// One whose pools only interfaces join names no VNet.
+		inSameVNet := other.vnetID() == lb.vnetID() || other.vnetID() == ""
+		if err == nil && other.ID != lb.ID && !other.global() && other.internal() == lb.internal() && inSameVNet {
 			err = visit(other, "RulesOfSameLoadBalancerTypeUseSameBackendPortProtocolAndIPConfig")
 		}
 	}

@@ -106,7 +106,7 @@ func (b *builder) addPorts(s *site, lb *LoadBalancer, family corev1.IPFamily) {
 		if port.Protocol == corev1.ProtocolUDP && b.needsProbe(lb, port, rule) {
 			rule.ProbePort, rule.Probe = borrowProbe(lb.Rules, lb.Pools, family, members)
 		}
-		pool := fill(members, rule.ProbePort != 0)
+		pool := withoutIdleNodes(fill(members, rule.ProbePort != 0), members, have.Pools[key])
 		if lb.unreadable && len(pool.Pods) == 0 {
 			pool = have.Pools[key]
 		}

@@ -106,7 +106,8 @@ func (b *builder) probePort(port cloud.Port, backend int32, pods []pod) (_ int32
 		return other.Protocol == corev1.ProtocolTCP && (other.Number == int32(number) || strings.EqualFold(other.Name, chosen))
 	})
 	if named == nil {
-		return int32(number), err == nil
+		// A node passes on only the service's ports, so a probe of any other port of the pods would fail them all.
+		return int32(number), err == nil && !leadsToNodes(port, backend, pods)
 	}
 	return backendPort(*named, listeners(port, backend, pods), 0), true
 }

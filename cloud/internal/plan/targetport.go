@@ -11,7 +11,6 @@ import (
 
 	"github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/cloud"
-	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 )
 
 // A rule has one target port for its whole pool, and Azure takes a rule and a
@@ -102,11 +101,10 @@ func (b *builder) noteTargets(s *site, port cloud.Port, m move, pods []pod) {
 		b.notef(v1alpha1.ReasonTargetPortChanging, "%s is moving from target port %d to %d in %s; "+
 			"the old pods must serve until it has, and their open connections may be cut then", describe(port), m.from, m.to, s.vnet.Name)
 	}
+	poolHasNodes := leadsToNodes(port, m.from, pods)
 	for _, p := range pods {
 		if target, ok := p.Ports[port.Name]; ok && target != m.from && (!m.due || target != m.to) {
-			b.leaveOut(p.Endpoint, " of "+describe(port), conditions.Problemf(v1alpha1.ReasonTargetPortConflict,
-				"their target port is %d, but Azure has one for all pods in %s, and that is %d; use the same everywhere, or use node mode",
-				target, s.vnet.Name, m.from))
+			b.leaveOut(p.Endpoint, " of "+describe(port), targetPortConflict(s, p, poolHasNodes, target, m.from))
 		}
 	}
 }
