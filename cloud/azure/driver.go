@@ -8,7 +8,7 @@
 //  4. reportLag (lag.go) records a change that has waited too long.
 //
 // Each read and write runs in a goroutine that asks for another sync when it ends. So a slow operation holds no worker,
-// and changes that arrive during a write are made by the next one together. Failures are retried as retrystate.go says.
+// and changes that arrive during a write are made by the next one together. Failures are retried as arm.RetryState says.
 package azure
 
 import (
@@ -59,6 +59,9 @@ type Driver struct {
 	settings settings
 	resync   time.Duration
 	clock    clock.WithDelayedExecution
+	// calls and clusterGroup are for FindPublicIP.
+	calls        *arm.Calls
+	clusterGroup plan.Scope
 
 	// mu guards the rest, and is never held across a call to Azure.
 	mu            sync.Mutex
@@ -99,6 +102,8 @@ func newDriver(ctx context.Context, config *azconfig.Config, options Options, cl
 		settings:      newSettings(config),
 		resync:        cmp.Or(options.Resync, DefaultResync),
 		clock:         clock,
+		calls:         arm.NewCalls(clock, cmp.Or(options.Resync, DefaultResync)),
+		clusterGroup:  plan.Scope{Subscription: config.SubscriptionID, Group: config.ResourceGroup},
 		notify:        func(types.NamespacedName) {},
 		services:      map[types.NamespacedName]*serviceState{},
 		loadBalancers: map[plan.Scope]*resourceCache[plan.LoadBalancer]{},
@@ -266,7 +271,7 @@ func (d *Driver) Owners() ([]types.NamespacedName, error) {
 // not let into a VNet, a node pool or a security group has nothing there.
 func (s *syncer) searchFailure() error {
 	for _, scope := range s.settings.scopes {
-		if f := cmp.Or(s.loadBalancers[scope].persistentFailure(s.now), s.ips[scope].persistentFailure(s.now)); f != nil {
+		if f := cmp.Or(s.loadBalancers[scope].PersistentFailure(s.now), s.ips[scope].PersistentFailure(s.now)); f != nil {
 			return f
 		}
 	}

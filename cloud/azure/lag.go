@@ -66,8 +66,8 @@ func (s *syncer) noteReadPending(err error) error {
 }
 
 func (a attempt) unfinishedSince() time.Time {
-	if a.count > 0 && a.since.Before(a.started) {
-		return a.since
+	if a.Failures > 0 && a.FailingSince.Before(a.started) {
+		return a.FailingSince
 	}
 	return a.started
 }

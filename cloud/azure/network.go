@@ -115,7 +115,7 @@ func (s *syncer) network(maxAge time.Duration, matters func(plan.VNet) bool) (pl
 func (s *syncer) vnet(vnet plan.VNet, maxAge time.Duration) (plan.VNet, []plan.VNet, error) {
 	r := cacheOf(s.vnets, "VNet", vnet.ID, s.getVNet)
 	err := r.refresh(s, maxAge)
-	if f := r.persistentFailure(s.now); f != nil {
+	if f := r.PersistentFailure(s.now); f != nil {
 		vnet.ReadError, vnet.Deleted = f, f.NotFound
 	}
 	override := s.settings.overrides[vnet.ID]

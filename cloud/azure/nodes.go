@@ -146,7 +146,7 @@ func (d *Driver) livePools() ids {
 // vanished reports whether Azure refuses to show a security group, and no subnet or node has it any more. A
 // cluster's node resource group goes with our role on it, so the answer for its groups is 403 and not 404.
 func (s *syncer) vanished(group plan.ID, r *resourceCache[securityGroup]) bool {
-	if f := r.persistentFailure(s.now); f == nil || f.Transient {
+	if f := r.PersistentFailure(s.now); f == nil || f.Transient {
 		return false
 	}
 	for id, vnet := range s.vnets {

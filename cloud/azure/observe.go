@@ -82,7 +82,7 @@ func (s *syncer) observe(service cloud.Service) (plan.Input, error) {
 	in.Network.Filters, in.Network.UnreadGroups = map[plan.ID][]plan.Filter{}, map[plan.ID]error{}
 	for id, r := range s.groups {
 		in.Network.Filters[id] = r.items[id].filters
-		if f := r.persistentFailure(s.now); f != nil && !r.known {
+		if f := r.PersistentFailure(s.now); f != nil && !r.known {
 			in.Network.UnreadGroups[id] = f
 		}
 	}
@@ -103,7 +103,7 @@ func (s *syncer) unlistedScopes() sets.Set[plan.Scope] {
 	for i, scope := range s.settings.scopes {
 		switch lbs, ips := s.loadBalancers[scope], s.ips[scope]; {
 		case lbs.known && ips.known:
-		case i > 0 && (!lbs.known && lbs.persistentFailure(s.now) != nil || !ips.known && ips.persistentFailure(s.now) != nil):
+		case i > 0 && (!lbs.known && lbs.PersistentFailure(s.now) != nil || !ips.known && ips.PersistentFailure(s.now) != nil):
 			unlisted.Insert(scope)
 		default:
 			return nil

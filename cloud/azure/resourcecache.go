@@ -33,7 +33,7 @@ type resourceCache[T resource] struct {
 
 	items map[plan.ID]T
 	known bool
-	retryState
+	arm.RetryState
 	started time.Time
 	// waiters is not nil while a read is under way.
 	waiters sets.Set[types.NamespacedName]
@@ -65,8 +65,8 @@ func cacheOf[T resource](caches map[plan.ID]*resourceCache[T], kind string, id p
 // there is an answer, however old; else cloud.ErrPending, or the persistent failure.
 func (r *resourceCache[T]) refresh(s *syncer, maxAge time.Duration) error {
 	due := r.started.Add(maxAge)
-	if r.count > 0 {
-		due = r.retry
+	if r.Failures > 0 {
+		due = r.RetryAt
 	} else if r.started.Before(s.staleBefore) {
 		due = s.staleBefore
 	}
@@ -80,7 +80,7 @@ func (r *resourceCache[T]) refresh(s *syncer, maxAge time.Duration) error {
 		s.dueAt(due)
 	}
 
-	switch f := r.persistentFailure(s.now); {
+	switch f := r.PersistentFailure(s.now); {
 	case r.known:
 		return nil
 	case f != nil:
@@ -113,10 +113,10 @@ func (r *resourceCache[T]) read(d *Driver, before map[plan.ID]T) {
 				items[id] = item
 			}
 		}
-		r.items, r.known, r.retryState = items, true, retryState{}
+		r.items, r.known, r.RetryState = items, true, arm.RetryState{}
 	} else if d.ctx.Err() == nil {
-		r.fail(arm.Explain("reading "+r.what, err), d.clock.Now(), d.resync)
-		d.log.Info("A read from Azure failed and will be retried", "cause", r.last.Detail, "failures", r.count)
+		r.Fail(arm.Explain("reading "+r.what, err), d.clock.Now(), d.resync)
+		d.log.Info("A read from Azure failed and will be retried", "cause", r.LastFailure.Detail, "failures", r.Failures)
 	}
 	for service := range r.waiters {
 		d.wake(service)

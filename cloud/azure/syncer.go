@@ -50,7 +50,7 @@ type serviceState struct {
 type attempt struct {
 	step    plan.Step
 	started time.Time
-	retryState
+	arm.RetryState
 }
 
 // syncer runs one sync: one call of the driver for one service. It holds the driver's lock.
@@ -158,7 +158,7 @@ func (s *syncer) apply(want *plan.Model, in plan.Input) error {
 		return s.attempts[x].unfinishedSince().Compare(s.attempts[y].unfinishedSince())
 	})
 	b.stepSince = s.attempts[oldest].unfinishedSince()
-	s.reportLag(oldest, s.attempts[oldest].last, s.failingStep())
+	s.reportLag(oldest, s.attempts[oldest].LastFailure, s.failingStep())
 	return err
 }
 
@@ -199,7 +199,7 @@ func (s *syncer) startSteps(want *plan.Model, have plan.Resources) error {
 
 func (s *syncer) failingStep() *arm.Failure {
 	for _, name := range slices.Sorted(maps.Keys(s.attempts)) {
-		if f := s.attempts[name].persistentFailure(s.now); f != nil {
+		if f := s.attempts[name].PersistentFailure(s.now); f != nil {
 			return f
 		}
 	}
@@ -218,15 +218,15 @@ func (s *syncer) try(step plan.Step) {
 		s.attempts[step.String()] = a
 	case !plan.Same(a.step, step):
 		// Something new may be the cure, so it does not wait.
-		if a.retry.IsZero() {
-			a.retryState = retryState{}
+		if a.RetryAt.IsZero() {
+			a.RetryState = arm.RetryState{}
 		}
 	default:
-		if a.retry.IsZero() {
-			a.fail(arm.Explain(step.String(), errNoEffect), s.now, s.resync)
+		if a.RetryAt.IsZero() {
+			a.Fail(arm.Explain(step.String(), errNoEffect), s.now, s.resync)
 		}
-		if s.now.Before(a.retry) {
-			s.dueAt(a.retry)
+		if s.now.Before(a.RetryAt) {
+			s.dueAt(a.RetryAt)
 			return
 		}
 	}
@@ -238,7 +238,7 @@ func (s *syncer) try(step plan.Step) {
 	go s.run(s.service, s.serviceState, a, step)
 }
 
-// run leaves a.retry zero if the step succeeds.
+// run leaves a.RetryAt zero if the step succeeds.
 func (d *Driver) run(service types.NamespacedName, state *serviceState, a *attempt, step plan.Step) {
 	ctx, cancel := context.WithTimeout(d.ctx, taskDeadline)
 	defer cancel()
@@ -251,14 +251,14 @@ func (d *Driver) run(service types.NamespacedName, state *serviceState, a *attem
 	switch {
 	case d.ctx.Err() != nil:
 	case err == nil:
-		a.retry = time.Time{}
+		a.RetryAt = time.Time{}
 		log.V(1).Info("Wrote to Azure", "took", d.clock.Since(a.started))
 	default:
-		a.fail(arm.Explain(step.String(), err), d.clock.Now(), d.resync)
-		if a.count > 1 {
+		a.Fail(arm.Explain(step.String(), err), d.clock.Now(), d.resync)
+		if a.Failures > 1 {
 			state.staleBefore = d.clock.Now()
 		}
-		log.Info("A write to Azure failed and will be retried", "cause", a.last.Detail, "failures", a.count)
+		log.Info("A write to Azure failed and will be retried", "cause", a.LastFailure.Detail, "failures", a.Failures)
 	}
 	d.wake(service)
 }

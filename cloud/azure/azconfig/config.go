@@ -80,15 +80,22 @@ type VirtualNetwork struct {
 
 // Load reads and checks the cloud config at path, and the files that it names.
 // It makes no network call. Its errors never contain a secret.
-func Load(path string) (*Config, error) {
-	config, err := load(path)
+func Load(path string) (*Config, error) { return loadChecked(path, (*cloudconfig.Settings).Check) }
+
+// LoadAccount is Load for a program that manages no network. It needs only the subscription and a way to sign in.
+func LoadAccount(path string) (*Config, error) {
+	return loadChecked(path, (*cloudconfig.Settings).CheckAccount)
+}
+
+func loadChecked(path string, check func(*cloudconfig.Settings) error) (*Config, error) {
+	config, err := load(path, check)
 	if err != nil {
 		return nil, fmt.Errorf("cloud config %s: %w", path, err)
 	}
 	return config, nil
 }
 
-func load(path string) (*Config, error) {
+func load(path string, check func(*cloudconfig.Settings) error) (*Config, error) {
 	text, err := readText(path)
 	if err != nil {
 		return nil, err
@@ -100,7 +107,7 @@ func load(path string) (*Config, error) {
 	if f.CAFile != "" && !filepath.IsAbs(f.CAFile) {
 		f.CAFile = filepath.Join(filepath.Dir(path), f.CAFile)
 	}
-	return resolve(f, os.Getenv)
+	return resolve(f, check, os.Getenv)
 }
 
 func readText(path string) ([]byte, error) {

@@ -205,7 +205,7 @@ func FuzzConfig(f *testing.F) {
 			if err == nil {
 				// The fuzzer must not choose files to open.
 				parsed.CAFile, parsed.CertPath, parsed.TokenFile = "", "", ""
-				config, err = resolve(parsed, func(string) string { return "" })
+				config, err = resolve(parsed, (*cloudconfig.Settings).Check, func(string) string { return "" })
 			}
 			if shown := fmt.Sprintf("%v %+v", err, config); strings.Contains(shown, secret) {
 				t.Fatalf("the secret shows in %s", shown)

@@ -9,13 +9,13 @@ import (
 )
 
 // resolve applies defaults and the environment to f, and reports every problem at once.
-func resolve(f *cloudconfig.File, getenv func(string) string) (*Config, error) {
+func resolve(f *cloudconfig.File, check func(*cloudconfig.Settings) error, getenv func(string) string) (*Config, error) {
 	where, cloudErr := endpointsOf(f, getenv)
 	who, identityErr := identityOf(f, getenv)
-	if err := errors.Join(f.Check(), cloudErr, identityErr); err != nil {
+	if err := errors.Join(check(&f.Settings), cloudErr, identityErr); err != nil {
 		return nil, err
 	}
-	// Check has reported the errors of these two.
+	// The check has reported the errors of these two, where they matter.
 	tags, _ := f.AllTags()
 	networks, _ := f.Networks()
 

@@ -36,6 +36,12 @@ func (s *Settings) Check() error {
 		s.checkGlobalLocation(), networksErr, tagsErr, s.checkCloud())
 }
 
+// CheckAccount is Check for a program that manages no network, as Traffic Manager's does not.
+func (s *Settings) CheckAccount() error {
+	_, tagsErr := s.AllTags()
+	return errors.Join(requireName("subscriptionId", cmp.Or(s.NetworkSubscriptionID, s.SubscriptionID)), tagsErr, s.checkCloud())
+}
+
 func (s *Settings) checkGlobalLocation() error {
 	if home := text.Region(s.GlobalLocation); home != "" && !slices.Contains(s.HomeRegions(), home) {
 		return fmt.Errorf("globalLoadBalancerLocation is not a home region of the Global tier (%s); choose one, or add it to globalHomeRegions",
