@@ -49,7 +49,10 @@ func (a *app) gather(ctx context.Context, arg string) (in explain.Input, err err
 	if err != nil {
 		return in, err
 	}
-	if in.Member, err = observed.ReadMember(ctx, member, a.systemNamespace, scope); err != nil || !a.hasHub() {
+	if in.Member, err = observed.ReadMember(ctx, member, a.systemNamespace, scope); err != nil {
+		return in, err
+	}
+	if err := in.Member.ReadNetwork(ctx, member); err != nil || !a.hasHub() {
 		return in, err
 	}
 	hub, err := a.hub()

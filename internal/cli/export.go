@@ -41,6 +41,8 @@ var policyFlags = []struct{ annotation, usage string }{
 	{netv1alpha1.AnnotationAffinity, "Which clusters importers prefer: none, local or remote."},
 	{netv1alpha1.AnnotationMinReady, "While the preferred clusters have fewer ready pods than this, the next in line get calls too."},
 	{netv1alpha1.AnnotationConsumers, "The members that may import, with commas. The default is all."},
+	{netv1alpha1.AnnotationEndpoints, "Whose addresses to export: pods, or nodes on an overlay network. The default is the member's."},
+	{netv1alpha1.AnnotationNodePorts, "For nodes, pairs of PORT:NODEPORT. By default the node ports follow from the service's name."},
 }
 
 // printedObject prints as a manifest, or else as text.

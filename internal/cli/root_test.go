@@ -36,6 +36,8 @@ func TestCommandLinesThatNeedNoCluster(t *testing.T) {
 		"join":                              {exitUsage, "--hub-context"},
 		"join west_1":                       {exitUsage, "cannot be a member's name"},
 		"join --pod-ranges 10.1.0.0":        {exitUsage, "not a CIDR"},
+		"join --node-ranges 10.1.0.0":       {exitUsage, "--node-ranges: "},
+		"join --default-endpoints node":     {exitUsage, "pods or nodes"},
 		"join --heartbeat 1500ms":           {exitUsage, "whole seconds"},
 		"join --hub-server http://hub":      {exitUsage, "https URL"},
 		"join --cloud-config absent.json":   {exitUsage, "absent.json"},

@@ -56,7 +56,7 @@ func Check(in Input) Report {
 		name  string
 		judge func() Hop
 	}{
-		{"Agents", c.agents}, {"Service", c.service}, {"Pods", c.pods}, {"Export", c.export}, {"Hub", c.hub},
+		{"Agents", c.agents}, {"Service", c.service}, {"Pods", c.pods}, {"Export", c.export}, {"Hub", c.hub}, {"Network", c.network},
 		{"Import", c.imported}, {"Slices", c.slices}, {"Fill", c.filledServices}, {"DNS", c.dns}, {"LoadBalancer", c.loadBalancers},
 	} {
 		hop := step.judge()

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,7 +26,8 @@ func (c *checker) fault(it metav1.Condition) Hop {
 
 // degraded is fault for a Degraded condition, which is only a warning where an annotation is at fault.
 func (c *checker) degraded(it metav1.Condition) Hop {
-	return c.fault(it).warningIf(it.Reason == netv1alpha1.ReasonOptionIgnored || it.Reason == netv1alpha1.ReasonInvalidAnnotation)
+	ofAnnotations := []string{netv1alpha1.ReasonOptionIgnored, netv1alpha1.ReasonInvalidAnnotation, netv1alpha1.ReasonNodePortTaken}
+	return c.fault(it).warningIf(slices.Contains(ofAnnotations, it.Reason))
 }
 
 // failedWrite explains a status or an object that is missing.
@@ -44,7 +46,7 @@ func (c *checker) remedy(reason string) string {
 	case netv1alpha1.ReasonNamespaceDenied:
 		return "move the Service to another namespace, or have the hub's administrator change hub-net's --denied-namespaces"
 	case netv1alpha1.ReasonEndpointsRefused:
-		return "on the hub, correct the annotation " + netv1alpha1.AnnotationPodRanges +
+		return "on the hub, correct the annotation " + netv1alpha1.AnnotationPodRanges + " or " + netv1alpha1.AnnotationNodeRanges +
 			" of the exporter's namespace, or the limit, quota, policy or webhook that is named"
 	case netv1alpha1.ReasonWriteFailed, netv1alpha1.ReasonHubWriteFailed, netv1alpha1.ReasonHeartbeatRefused:
 		return "raise the quota, or mend the admission policy or webhook that is named; the controllers retry by themselves"
@@ -92,7 +94,7 @@ func (c *checker) remedy(reason string) string {
 	case netv1alpha1.ReasonUnknownServiceImport, netv1alpha1.ReasonNoEndpoints, netv1alpha1.ReasonNotExported:
 		return "export the service from a cluster that has ready pods"
 	}
-	return "deal with that cause; the controllers then carry on by themselves"
+	return cmp.Or(c.nodeRemedy(reason), "deal with that cause; the controllers then carry on by themselves")
 }
 
 // memberName is empty where only the context's name is known.

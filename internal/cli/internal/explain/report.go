@@ -115,7 +115,8 @@ func (r Report) String() string {
 		}
 		for j, cluster := range hop.Clusters {
 			twig, _ := fork(j, len(hop.Clusters))
-			line("%s%s%-*s  %d/%d ready  %s", trunk, twig, width, cluster.Name, cluster.Ready, cluster.Total, strings.Join(cluster.Notes, ", "))
+			notes := strings.Join(append(throughNodes(cluster.Endpoints), cluster.Notes...), ", ")
+			line("%s%s%-*s  %d/%d ready  %s", trunk, twig, width, cluster.Name, cluster.Ready, cluster.Total, notes)
 		}
 	}
 

@@ -126,9 +126,7 @@ func (o *objects) addFilledSlices(fills map[types.NamespacedName]*Fill) {
 		if counts[f][cluster] == nil {
 			counts[f][cluster] = tally{}
 		}
-		for _, endpoint := range slice.Endpoints {
-			counts[f][cluster].add(slice.AddressType, records.Ready(endpoint.Conditions))
-		}
+		counts[f][cluster].addSlice(slice)
 	}
 	for f, byCluster := range counts {
 		for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {

@@ -20,7 +20,6 @@ import (
 	"github.com/fleetnet/fleetnet/internal/cli/internal/kube"
 	"github.com/fleetnet/fleetnet/internal/deploy/manifests"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
-	"github.com/fleetnet/fleetnet/internal/fleet/records"
 )
 
 // ErrNotAHub means that a cluster does not serve the hub's kinds.
@@ -53,9 +52,10 @@ type Lag struct {
 type Exporter struct {
 	Cluster string
 	Endpoints
-	Standard   bool
-	Policy     netv1alpha1.ExportPolicy
-	Properties netv1alpha1.ServiceProperties
+	ExportsNodes bool
+	Standard     bool
+	Policy       netv1alpha1.ExportPolicy
+	Properties   netv1alpha1.ServiceProperties
 	// Since is the age by which the hub settles conflicts.
 	Since      time.Time
 	Conditions []metav1.Condition
@@ -150,9 +150,7 @@ func (h *Hub) addExports(exports []netv1alpha1.InternalServiceExport, exported [
 		if counts[from] == nil {
 			counts[from] = tally{}
 		}
-		for _, endpoint := range slice.Spec.Endpoints {
-			counts[from].add(slice.Spec.AddressType, records.Ready(endpoint.Conditions))
-		}
+		counts[from].addRecord(slice.Spec)
 	}
 	slices.SortFunc(exports, func(a, b netv1alpha1.InternalServiceExport) int { return strings.Compare(a.Namespace, b.Namespace) })
 	for _, export := range exports {
@@ -160,7 +158,7 @@ func (h *Hub) addExports(exports []netv1alpha1.InternalServiceExport, exported [
 			key := export.Spec.ServiceReference.Key()
 			shared := entry(h.Services, key)
 			shared.Exporters = append(shared.Exporters, Exporter{
-				Cluster: member, Endpoints: counts[origin{export.Namespace, key}].pods(),
+				Cluster: member, Endpoints: counts[origin{export.Namespace, key}].pods(), ExportsNodes: export.Spec.Endpoints == netv1alpha1.EndpointsNodes,
 				Standard: export.Spec.Standard, Policy: export.Spec.Policy, Conditions: export.Status.Conditions,
 				Properties: export.Spec.ServiceProperties, Since: ptr.Deref(export.Status.ExportedSince, export.CreationTimestamp).Time,
 			})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,6 @@ import (
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/cli/internal/kube"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
-	"github.com/fleetnet/fleetnet/internal/fleet/records"
 )
 
 // Member is what one cluster knows.
@@ -35,6 +35,8 @@ type Member struct {
 	SystemNamespace string
 	Net, MCS        Lease
 	DNS             DNS
+	// Network is empty until ReadNetwork.
+	Network Network
 	// These are about the scope's namespace, and false if it names none or cannot be read.
 	NamespaceAbsent, NamespaceTerminating bool
 
@@ -52,7 +54,9 @@ type MemberService struct {
 	Export *Export
 	Import *Import
 	// Slices are the imported endpoints, by cluster.
-	Slices        []Source
+	Slices []Source
+	// PodAddresses are those of the imported endpoints that are pods, by cluster.
+	PodAddresses  map[string][]netip.Addr
 	LoadBalancers []netv1alpha1.MultiClusterService
 	// Fill is set if the Service of that name has the import annotation. Fills are the Services that this service fills.
 	Fill  *Fill
@@ -63,6 +67,10 @@ type MemberService struct {
 
 // Export is a ServiceExport. Those of the two APIs have the same conditions.
 type Export struct {
+	// Endpoints is the annotation of that name. HasCompanion is true if member-net has made a NodePort Service for the export.
+	Endpoints    string
+	HasCompanion bool
+
 	Standard   bool
 	Conditions []metav1.Condition
 }
@@ -186,6 +194,7 @@ func (o *objects) byService(scope Scope) locals {
 	}
 	o.addImports(all)
 	o.addEndpoints(all)
+	o.addNetworks(all)
 	o.addFills(all)
 	maps.DeleteFunc(all, func(key types.NamespacedName, _ *MemberService) bool { return !scope.has(key) })
 	return all
@@ -234,9 +243,7 @@ func (o *objects) addEndpoints(all locals) {
 		if groups[g] == nil {
 			groups[g] = tally{}
 		}
-		for _, endpoint := range slice.Endpoints {
-			groups[g].add(slice.AddressType, records.Ready(endpoint.Conditions))
-		}
+		groups[g].addSlice(&slice)
 	}
 	for g, counts := range groups {
 		if g.source.Endpoints = counts.pods(); g.source.Cluster == "" {

@@ -13,6 +13,7 @@ import (
 	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/cli/internal/kube"
+	"github.com/fleetnet/fleetnet/internal/deploy/podnetwork"
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
@@ -48,6 +49,8 @@ type MemberStatus struct {
 	Drained      bool   `json:"drained,omitempty"`
 	DrainProblem string `json:"drainProblem,omitempty"`
 	Region       string `json:"region,omitempty"`
+	// Overlay is the overlay network that the member's installer found, if any.
+	Overlay podnetwork.Kind `json:"overlay,omitempty"`
 	// Version and HeartbeatAgeSeconds are member-net's, and absent until it has reported.
 	Version             string `json:"version,omitempty"`
 	HeartbeatAgeSeconds *int64 `json:"heartbeatAgeSeconds,omitempty"`
@@ -105,6 +108,7 @@ func statusOf(namespace *corev1.Namespace, member *clusterv1beta1.InternalMember
 	report := hubrecovery.ReportOf(member, memberNetAgent)
 	s := MemberStatus{Name: member.Name, State: Joined, Version: report.Version, Cluster: ClusterOf(namespace, member)}
 	s.Region = namespace.Annotations[netv1alpha1.AnnotationRegion]
+	s.Overlay = podnetwork.Kind(namespace.Annotations[memberstatus.AnnotationOverlay])
 	s.Unpublished, s.Undelivered = report.Unpublished, hubrecovery.ViewOf(member).Undelivered
 	s.Token = TokenOf(member.Name, namespace, memberstatus.HeldTokenOf(member))
 	standardAPI := memberstatus.AgentCondition(member, memberNetAgent, clusterv1beta1.AgentStandardAPI)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -31,30 +30,6 @@ func entry[K comparable, V any](all map[K]*V, key K) *V {
 		all[key] = new(V)
 	}
 	return all[key]
-}
-
-// Endpoints counts a cluster's endpoints for one service.
-type Endpoints struct {
-	Ready int `json:"ready"`
-	Total int `json:"total"`
-}
-
-// tally counts by address family, since a dual-stack pod is in two slices.
-type tally map[discoveryv1.AddressType]Endpoints
-
-func (t tally) add(family discoveryv1.AddressType, ready bool) {
-	count := t[family]
-	if count.Total++; ready {
-		count.Ready++
-	}
-	t[family] = count
-}
-
-func (t tally) pods() (most Endpoints) {
-	for _, count := range t {
-		most = Endpoints{Ready: max(most.Ready, count.Ready), Total: max(most.Total, count.Total)}
-	}
-	return most
 }
 
 // Lease is what a program's leader lease says of it. The zero value means that none could be read.

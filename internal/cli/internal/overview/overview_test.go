@@ -91,3 +91,11 @@ func TestWhichConditionsAreProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExporterOfNodesIsMarked(t *testing.T) {
+	hub, west := hubAndWest()
+	hub.Services[web].Exporters[0].Nodes = 1
+	if row := Summarize(hub, west).Services[0].row(); row[2] != "east (nodes)" || row[4] != "2/3" {
+		t.Errorf("the row is %q", row)
+	}
+}

@@ -66,8 +66,11 @@ func (s *Service) finishTraffic() {
 
 // String is for a table.
 func (e Exporter) String() string {
-	if e.Drained {
+	switch {
+	case e.Drained:
 		return e.Cluster + " (drained)"
+	case e.Nodes > 0:
+		return e.Cluster + " (nodes)"
 	}
 	return e.Cluster
 }
