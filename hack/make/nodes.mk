@@ -8,10 +8,12 @@ check-node-modules:
 	go test -C hack/tools/image .
 
 NODEFLEET_ASSETS := bin/nodefleet.d
-NODEFLEET = bin/nodefleet -assets $(NODEFLEET_ASSETS) -version $(VERSION)
+# The members, with commas, that are on an overlay network.
+OVERLAY ?=
+NODEFLEET = bin/nodefleet -assets $(NODEFLEET_ASSETS) -version $(VERSION) -overlay '$(OVERLAY)'
 # Most of a spec is waiting, so several run at once.
 CONFORMANCE_PROCS ?= 3
-CONFORMANCE = PROCS=$(CONFORMANCE_PROCS) test/conformance/run.sh dist/conformance -version $(VERSION)
+CONFORMANCE = PROCS=$(CONFORMANCE_PROCS) OVERLAY=$(OVERLAY) test/conformance/run.sh dist/conformance$(if $(OVERLAY),-overlay) -version $(VERSION)
 E2E = bin/e2e -test.v -test.parallel 3 -test.timeout 20m $(E2EFLAGS)
 
 .PHONY: nodefleet nodefleet-up nodefleet-down conformance e2e test-nodes
@@ -20,6 +22,7 @@ nodefleet: override ARCHS = $(shell go env GOHOSTARCH)
 nodefleet:
 	test/nodefleet/prepare.sh $(NODEFLEET_ASSETS)
 	$(IMAGES) $(NODEFLEET_ASSETS)/images
+	go build -ldflags='$(LDFLAGS)' -o $(NODEFLEET_ASSETS)/bin/ ./cmd/kubectl-fleetnet
 	go build -ldflags='-s -w' -o bin/nodefleet ./test/nodefleet
 
 # Nothing can be downloaded inside the fleet, so the tests are built before it starts.
@@ -29,7 +32,7 @@ bin/e2e: FORCE
 bin/conformance bin/ginkgo: bin/%: FORCE
 	@path=$$(hack/tools/install.sh $*) && mkdir -p bin && ln -sf "$$path" $@
 
-nodefleet-up: nodefleet ## Start two clusters with real nodes in the background (root on Linux)
+nodefleet-up: nodefleet ## Start two clusters with real nodes in the background (root on Linux; OVERLAY=member-1,member-2)
 	@$(NODEFLEET) up
 
 # It builds nothing if it can, so that it works while the code does not compile.
@@ -47,3 +50,12 @@ e2e: nodefleet bin/e2e ## Run the end-to-end tests on real nodes (E2EFLAGS goes 
 CI_ROOT_STAGES += test-nodes
 test-nodes: nodefleet bin/conformance bin/ginkgo bin/e2e ## Run conformance and e2e on one start of the fleet
 	$(NODEFLEET) run sh -c '$(CONFORMANCE) -contexts member-1,member-2; status=$$?; $(E2E) && exit $$status'
+
+.PHONY: test-overlay test-overlay-short
+test-overlay: ## Run conformance and e2e with both members on an overlay, and the overlay's e2e tests with one
+	$(MAKE) test-nodes OVERLAY=member-1,member-2
+	$(MAKE) e2e OVERLAY=member-2 E2EFLAGS=-test.run=Overlay
+
+CI_ROOT_STAGES += test-overlay-short
+test-overlay-short: ## Run only the overlay's e2e tests, with both members on one
+	$(MAKE) e2e OVERLAY=member-1,member-2 E2EFLAGS='-test.run=Overlay -test.parallel 5'

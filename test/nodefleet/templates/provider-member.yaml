@@ -16,4 +16,8 @@ spec:
   clusters:
   - name: "{{.Name}}"
     region: "{{.Region}}"
-    podRanges: ["{{.Subnet.V4}}", "{{.Subnet.V6}}"]
+    podRanges: ["{{.Pods.V4}}", "{{.Pods.V6}}"]
+    nodeRanges: ["{{.NodeSubnet.V4}}", "{{.NodeSubnet.V6}}"]
+{{- if .Overlay}}
+    defaultEndpoints: nodes
+{{- end}}
