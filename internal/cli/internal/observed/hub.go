@@ -158,8 +158,9 @@ func (h *Hub) addExports(exports []netv1alpha1.InternalServiceExport, exported [
 			key := export.Spec.ServiceReference.Key()
 			shared := entry(h.Services, key)
 			shared.Exporters = append(shared.Exporters, Exporter{
-				Cluster: member, Endpoints: counts[origin{export.Namespace, key}].pods(), ExportsNodes: export.Spec.Endpoints == netv1alpha1.EndpointsNodes,
-				Standard: export.Spec.Standard, Policy: export.Spec.Policy, Conditions: export.Status.Conditions,
+				Cluster: member, Endpoints: counts[origin{export.Namespace, key}].pods(),
+				ExportsNodes: export.Spec.Endpoints == netv1alpha1.EndpointsNodes,
+				Standard:     export.Spec.Standard, Policy: export.Spec.Policy, Conditions: export.Status.Conditions,
 				Properties: export.Spec.ServiceProperties, Since: ptr.Deref(export.Status.ExportedSince, export.CreationTimestamp).Time,
 			})
 		}
