@@ -53,6 +53,9 @@ func (c *Command) Run(ctx context.Context) (*Result, error) {
 	if c.Drain {
 		result.Forecast = new(forecast(fleet, c.Member))
 	}
+	if state := fleet.Member(c.Member, "").State; !c.Drain && state != observed.Joined {
+		c.Progress("Warning: %s is %s, so it may get no calls even without the drain", c.Member, state)
+	}
 	if c.DryRun {
 		return result, nil
 	}
