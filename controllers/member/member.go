@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
+	"github.com/fleetnet/fleetnet/controllers/member/companion"
 	"github.com/fleetnet/fleetnet/controllers/member/endpointslice"
 	"github.com/fleetnet/fleetnet/controllers/member/endpointsliceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/endpointsliceimport"
@@ -24,6 +26,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/internalmembercluster"
 	"github.com/fleetnet/fleetnet/controllers/member/internalserviceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/internalserviceimport"
+	"github.com/fleetnet/fleetnet/controllers/member/nodeexport"
 	"github.com/fleetnet/fleetnet/controllers/member/serviceexport"
 	"github.com/fleetnet/fleetnet/controllers/member/servicefill"
 	"github.com/fleetnet/fleetnet/controllers/member/serviceimport"
@@ -32,6 +35,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/fleet/memberstatus"
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
 	"github.com/fleetnet/fleetnet/internal/program"
+	"github.com/fleetnet/fleetnet/internal/rules/policy"
 )
 
 // Agent is the member's controllers. Parse its flags, make a manager with its
@@ -43,7 +47,8 @@ type Agent struct {
 	// agent reports that it has left only once that is done.
 	AlsoLeave func(context.Context) (done bool, err error)
 
-	cluster state.Cluster
+	cluster        state.Cluster
+	companionGrace time.Duration
 }
 
 // AddFlags registers the agent's flags.
@@ -51,6 +56,14 @@ func (a *Agent) AddFlags(flags *pflag.FlagSet) {
 	a.Hub.AddFlags(flags)
 	flags.BoolVar(&a.cluster.StandardAPI, "standard-api", true,
 		"Serve the multicluster.x-k8s.io kinds. Switch it off where another implementation owns them.")
+	flags.Func("default-endpoints",
+		"What an export publishes unless it says, as `pods|nodes`. Choose nodes on an overlay network. (default pods)",
+		func(value string) (err error) {
+			a.cluster.DefaultEndpoints, err = policy.ParseEndpoints(value)
+			return err
+		})
+	flags.DurationVar(&a.companionGrace, "companion-grace", time.Minute,
+		"How long node ports stay open after an export has switched to pods, so that load balancers can follow.")
 }
 
 // StandardAPI reports whether the standard's kinds are served.
@@ -79,6 +92,10 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 	clusterUID, err := memberstatus.ClusterUID(ctx, cluster.Live)
 	if err != nil {
 		return fmt.Errorf("identify this cluster: %w", err)
+	}
+
+	if err := cluster.SurveyNetwork(ctx); err != nil {
+		return err
 	}
 
 	reporter := &internalmembercluster.Reporter{Member: cluster}
@@ -111,14 +128,16 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 
 	exports, exportsErr := serviceexport.Setup(mgr, cluster)
 	slices, slicesErr := endpointslice.Setup(mgr, cluster)
+	nodes, nodesErr := nodeexport.Setup(mgr, cluster)
 	removals, removalsErr := endpointsliceexport.Setup(mgr, cluster)
 	statuses, statusesErr := internalserviceexport.Setup(mgr, cluster)
-	reporter.Publishers = []loop.Attempter{exports, slices, removals, statuses}
+	reporter.Publishers = []loop.Attempter{exports, slices, nodes, removals, statuses}
 	imported, importedErr := endpointsliceimport.Setup(mgr, cluster)
 	fills, fillsErr := servicefill.Setup(mgr, cluster)
 	prober.Writers = []loop.Attempter{imported, fills}
 	return errors.Join(
-		exportsErr, slicesErr, removalsErr, statusesErr, importedErr, fillsErr,
+		exportsErr, slicesErr, nodesErr, removalsErr, statusesErr, importedErr, fillsErr,
+		companion.Setup(mgr, cluster, a.companionGrace),
 		internalmembercluster.Setup(mgr, cluster, reporter),
 		serviceimport.Setup(mgr, cluster),
 		internalserviceimport.Setup(mgr, cluster),

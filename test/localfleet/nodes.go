@@ -3,6 +3,8 @@ package localfleet
 import (
 	"net/netip"
 
+	corev1 "k8s.io/api/core/v1"
+
 	fakeazure "github.com/fleetnet/fleetnet/test/fake-azure"
 )
 
@@ -28,4 +30,14 @@ func (m *Member) Nodes() fakeazure.SeedNodePool {
 	address := m.PodRange.Addr().As4()
 	address[2] += 8
 	return fakeazure.SeedNodePool{Name: m.Name, Group: m.Name, Subnet: podSubnet, Nodes: [][]string{{netip.AddrFrom4(address).String()}}}
+}
+
+// Node returns a ready Node with the given internal addresses. Create it: Ensure would drop its status.
+func Node(name string, addresses ...string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: objectMeta("", name)}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	for _, address := range addresses {
+		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
+	}
+	return node
 }

@@ -8,6 +8,7 @@ rules:
   - ""
   resources:
   - namespaces
+  - nodes
   verbs:
   - get
   - list
@@ -23,6 +24,12 @@ rules:
   - list
   - update
   - watch
+- apiGroups:
+  - acn.azure.com
+  resources:
+  - nodenetworkconfigs
+  verbs:
+  - list
 - apiGroups:
   - discovery.k8s.io
   resources:

@@ -4,10 +4,8 @@ package endpointslice
 import (
 	"cmp"
 	"context"
-	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -15,7 +13,6 @@ import (
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
-	"github.com/fleetnet/fleetnet/internal/fleet/records"
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
 )
 
@@ -77,20 +74,6 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 		if spec == nil {
 			return err
 		}
-		return publish(ctx, hub, record, spec)
+		return hub.PublishSlice(ctx, record, spec)
 	})()
-}
-
-// publish writes a slice's record, whatever the source of its endpoints.
-func publish(ctx context.Context, hub *state.Hub, key types.NamespacedName, spec *netv1alpha1.EndpointSliceSpec) error {
-	wanted := &netv1alpha1.EndpointSliceExport{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Spec: *spec}
-	records.SetChangedAt(wanted, time.Now())
-	switch existing := hub.SliceExports.Get(key); {
-	case existing == nil:
-		return hub.SliceExports.Create(ctx, wanted)
-	case !records.SameSlice(&existing.Spec, spec):
-		wanted.ResourceVersion = existing.ResourceVersion
-		return hub.SliceExports.UpdateUntracked(ctx, wanted)
-	}
-	return nil
 }

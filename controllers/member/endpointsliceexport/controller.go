@@ -1,4 +1,4 @@
-// Package endpointsliceexport removes the EndpointSliceExports whose source has gone or is no longer exported.
+// Package endpointsliceexport removes the EndpointSliceExports of pods whose source has gone or is no longer exported.
 package endpointsliceexport
 
 import (
@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/exports"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
@@ -75,11 +76,14 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) error {
 		return nil
 	}
 	record := hub.SliceExports.Get(hub.KeyOf(name))
-	if record == nil {
+	if record == nil || exports.IsNodeRecord(record) {
 		return nil
 	}
 	if source := record.Spec.EndpointSliceReference.Key(); name == names.Record(source) && isExported(r.member, source) {
 		return nil
+	}
+	if sameSession := hub == r.member.Hub(); !sameSession {
+		return nil // Without the hub, the export was not known to be switching.
 	}
 	service := record.Spec.OwnerServiceReference.Key()
 	return pass.Track(service, client.ObjectKeyFromObject(record), func() error { return hub.SliceExports.Delete(ctx, record) })()

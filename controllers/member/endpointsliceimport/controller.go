@@ -51,6 +51,7 @@ func Setup(mgr manager.Manager, member *state.Cluster) (*loop.Loop[types.Namespa
 		}
 	}
 	member.OnExportChange(addOwn)
+	member.OnNodeChange(addOwn)
 	member.Slices.OnChange(func(slice *discoveryv1.EndpointSlice) {
 		if key, ok := imports.Of(slice); ok {
 			r.queue.AddEcho(key)
@@ -73,5 +74,6 @@ func (r *reconciler) sync(ctx context.Context, key types.NamespacedName) error {
 	if err != nil {
 		return err
 	}
+	r.member.Overlaps.Set(key, sources.Overlap().Problem)
 	return pass.Apply(ctx, i, sources.PlanDerived())
 }

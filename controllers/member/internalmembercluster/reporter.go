@@ -48,7 +48,7 @@ func (r *Reporter) Left() bool {
 		return false
 	}
 	requests := slices.ContainsFunc(hub.Imports.All(), func(record *netv1alpha1.InternalServiceImport) bool { return !record.Spec.Offer })
-	hasLocalObjects := len(r.Member.ImportsWithLocalObjects())+len(r.Member.ServicesWithFillSlices()) > 0
+	hasLocalObjects := len(r.Member.ImportsWithLocalObjects())+len(r.Member.ServicesWithFillSlices())+len(r.Member.ServicesWithCompanions()) > 0
 	return !requests && len(hub.Exports.All()) == 0 && len(hub.SliceExports.All()) == 0 && !hasLocalObjects
 }
 

@@ -53,6 +53,9 @@ func Setup(mgr manager.Manager, member *state.Cluster) (*loop.Loop[types.Namespa
 	add := func(key types.NamespacedName) { r.queue.Add(key.Namespace, key) }
 	member.OnExportChange(add)
 	member.OnPublishFailure(func(write failedwrites.Write) { add(write.Service) })
+	member.FailingCompanions.Subscribe(func(write failedwrites.Write) { add(write.Service) })
+	member.UnreachablePods.Subscribe(add)
+	member.TakenNodePorts.Subscribe(add)
 	member.OnRecoveryChange(r.queue.Resync)
 	member.Link.Subscribe(r.queue.Resync)
 	return r.queue, nil
@@ -86,7 +89,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 
 func (r *reconciler) outcomeOf(key types.NamespacedName, export state.Export) outcome {
 	o := outcome{
-		Export: export, publishError: r.member.FailingExports.Cause(key),
+		Export: export, nodes: nodeOutcomeOf(r.member, export), publishError: r.member.FailingExports.Cause(key),
 		sliceError: cmp.Or(r.member.FailingSliceExports.Cause(key), r.member.FailingSliceRemovals.Cause(key)),
 	}
 	if hub := r.member.Hub(); hub != nil {
@@ -109,6 +112,8 @@ func (r *reconciler) warnOfUnshown(key types.NamespacedName, o outcome) {
 		regarding = o.OldStandard
 	case o.KeptDespiteCRDFault:
 		regarding, reason, cause = &mcsv1beta1.ServiceExport{ObjectMeta: named}, o.CRDFault.Reason, standardFault(o.Export)
+	case o.nodes.companionError != "":
+		cause = "the export is deleted, but its node ports stay open: " + o.nodes.companionError
 	case o.publishError+o.sliceError != "":
 		cause = "the export is deleted, but its records cannot be removed from the hub: " + cmp.Or(o.publishError, o.sliceError)
 	}

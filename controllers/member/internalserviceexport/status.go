@@ -20,12 +20,16 @@ var hubTypes = []string{
 	netv1alpha1.ConditionReady, netv1alpha1.ConditionConflict, netv1alpha1.ConditionEndpointsAccepted, netv1alpha1.ConditionDrained,
 }
 
+// ownTypes are the other conditions that outcome has a say in.
+var ownTypes = []string{netv1alpha1.ConditionValid, netv1alpha1.ConditionDegraded, netv1alpha1.ConditionSwitching}
+
 // outcome is all that is known of one export.
 type outcome struct {
 	state.Export
 
 	// The causes of writes that fail on the hub: of the export's record, of those of its slices, and of the record's status.
 	publishError, sliceError, hubError string
+	nodes                              nodeOutcome
 	// delayIsOver is true once the export has waited for pendingDelay.
 	delayIsOver bool
 }
@@ -56,6 +60,8 @@ func (o outcome) conditions(existing []metav1.Condition, reasons reasonFunc) (wa
 		wanted = append(wanted, hubConditions(existing)...)
 	case o.Spec == nil:
 		notReady(netv1alpha1.ReasonFailed, o.Valid.Message)
+	case !o.awaitsHub() && o.IsAdmitted() && o.nodes.awaitsPorts && !showsAnswer(existing):
+		wanted = append(wanted, o.nodes.notReady())
 	case !o.awaitsHub():
 		wanted = append(wanted, o.answer()...)
 	case showsAnswer(existing):
@@ -69,6 +75,7 @@ func (o outcome) conditions(existing []metav1.Condition, reasons reasonFunc) (wa
 		wanted = append(wanted, conditions.Unknown(netv1alpha1.ConditionConflict, netv1alpha1.ReasonPending, waiting))
 		pending = o.hubError == ""
 	}
+	wanted = o.nodes.addTo(wanted)
 	if o.sliceError != "" {
 		meta.RemoveStatusCondition(&wanted, netv1alpha1.ConditionEndpointsAccepted)
 		wanted = append(wanted, conditions.False(netv1alpha1.ConditionEndpointsAccepted, netv1alpha1.ReasonEndpointsRefused, o.sliceError))
@@ -86,6 +93,7 @@ func (o outcome) degraded() []metav1.Condition {
 	} else {
 		faults.Add(netv1alpha1.ReasonWriteFailed, o.publishError)
 	}
+	o.nodes.addFaults(&faults)
 	if o.hubError != "" {
 		faults.Add(netv1alpha1.ReasonHubWriteFailed, "the hub cannot write its verdict on the export: "+o.hubError)
 	}
@@ -97,9 +105,11 @@ func (o outcome) degraded() []metav1.Condition {
 	if o.KeptDespiteCRDFault || o.OldStandard != nil {
 		faults.Add(o.CRDFault.Reason, standardFault(o.Export))
 	}
+	faults.Add(netv1alpha1.ReasonOptionIgnored, o.IgnoredNodePorts())
 	if unknown := o.UnknownAnnotations; len(unknown) > 0 {
 		faults.Add(netv1alpha1.ReasonOptionIgnored, fmt.Sprintf(
-			"a ServiceExport has no annotation %s; it takes priority, affinity, min-ready, weight and consumers", text.Few(unknown, 5)))
+			"a ServiceExport has no annotation %s; it takes priority, affinity, min-ready, weight, consumers, endpoints and node-ports",
+			text.Few(unknown, 5)))
 	}
 	return faults.Degraded()
 }
@@ -146,7 +156,7 @@ func showsAnswer(existing []metav1.Condition) bool {
 // notOurs returns the conditions that outcome has no say in.
 func notOurs(existing []metav1.Condition) []metav1.Condition {
 	return slices.DeleteFunc(slices.Clone(existing), func(c metav1.Condition) bool {
-		return c.Type == netv1alpha1.ConditionValid || c.Type == netv1alpha1.ConditionDegraded || slices.Contains(hubTypes, c.Type)
+		return slices.Contains(ownTypes, c.Type) || slices.Contains(hubTypes, c.Type)
 	})
 }
 

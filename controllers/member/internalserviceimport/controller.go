@@ -17,6 +17,7 @@ import (
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/importslices"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 	"github.com/fleetnet/fleetnet/internal/kube/failedwrites"
@@ -49,6 +50,7 @@ func Setup(mgr manager.Manager, member *state.Cluster) (err error) {
 	addFailed := func(write failedwrites.Write) { add(write.Service) }
 	member.FailingSlices.Subscribe(addFailed)
 	member.FailingRequests.Subscribe(addFailed)
+	member.Overlaps.Subscribe(add)
 	if !member.StandardAPI {
 		return mgr.Add(manager.RunnableFunc(r.removeStandardImports))
 	}
@@ -59,6 +61,7 @@ func (r *reconciler) Keys() []types.NamespacedName { return r.member.ImportKeys(
 
 func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) error {
 	res := result{Import: r.member.Import(key), sliceError: r.member.FailingSlices.Cause(key)}
+	res.overlap = importslices.FindOverlap(r.member, res.Import)
 	var serviceErr error
 	res.derived, serviceErr = r.syncDerived(ctx, res.Import)
 	if problem, ok := errors.AsType[*conditions.Problem](serviceErr); ok && problem.Reason == netv1alpha1.ReasonIPFamilyNotSupported {
@@ -90,6 +93,7 @@ type result struct {
 
 	derived  *corev1.Service
 	upstream imports.Upstream
+	overlap  importslices.Overlap
 	// The causes of what cannot be written in this cluster, if any.
 	unsupportedFamily, serviceError, sliceError, standardError string
 }

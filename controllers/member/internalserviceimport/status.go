@@ -58,7 +58,9 @@ func (r *reconciler) conditions(res result, existing []metav1.Condition, generat
 		return slices.DeleteFunc(slices.Clone(existing), func(c metav1.Condition) bool { return c.Type != conditionType })
 	}
 	wanted, degraded := kept(netv1alpha1.ConditionReady), res.faults().Degraded()
-	if res.known() || len(degraded) > 0 {
+	// Only the hub's records can show that an overlap is over.
+	overlapStands := !res.Answered && !res.Leaving && len(wanted) > 0 && wanted[0].Reason == netv1alpha1.ReasonPodRangeOverlap
+	if (res.known() || len(degraded) > 0) && !overlapStands {
 		wanted = []metav1.Condition{res.ready()}
 	}
 	// What the hub last said stands until it speaks again, so that a new connection writes nothing.
@@ -76,6 +78,9 @@ func (res result) faults() conditions.Faults {
 	var faults conditions.Faults
 	for _, cause := range []string{res.serviceError, res.sliceError, res.standardError} {
 		faults.Add(netv1alpha1.ReasonWriteFailed, cause)
+	}
+	if problem := res.overlap.Problem; problem != nil {
+		faults.Add(problem.Reason, problem.Message)
 	}
 	for _, problem := range res.upstream.Problems {
 		faults.Add(problem.Reason, problem.Message)
@@ -106,6 +111,8 @@ func (res result) ready() metav1.Condition {
 		return notReady(netv1alpha1.ReasonIPFamilyNotSupported, res.unsupportedFamily)
 	case res.serviceError+res.sliceError != "":
 		return notReady(netv1alpha1.ReasonFailed, cmp.Or(res.serviceError, res.sliceError))
+	case res.overlap.Total:
+		return notReady(netv1alpha1.ReasonPodRangeOverlap, res.overlap.Problem.Message)
 	case res.derived == nil:
 		return notReady(netv1alpha1.ReasonPending, "waiting for the old derived Service to be deleted")
 	}

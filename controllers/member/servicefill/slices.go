@@ -127,6 +127,7 @@ func (f filled) slice(record string, source importslices.Source) *discoveryv1.En
 	slice.Labels[netv1alpha1.LabelSourceCluster] = source.Cluster
 	slice.Annotations[netv1alpha1.LabelSourceCluster] = source.Cluster
 	slice.Annotations[netv1alpha1.AnnotationImport], slice.Annotations[imports.AnnotationRecord] = f.Import, record
+	source.Describe(&slice.ObjectMeta)
 	slice.Ports, slice.Endpoints = f.ports(source.Ports), f.endpoints(source.Endpoints)
 	return slice
 }

@@ -75,6 +75,9 @@ func (r *reconciler) upstreamProblems(key types.NamespacedName, seen observed, i
 			problems = append(problems, *problem)
 		}
 	}
+	if overlap := seen.imports[inForce.Import].sources.Overlap(); overlap.Problem != nil {
+		problems = append(problems, *overlap.Problem)
+	}
 	var silent []string
 	for _, cluster := range seen.imports[inForce.Import].state.Service.Clusters {
 		if cluster.Stale && inForce.Takes(cluster.Cluster) {

@@ -14,6 +14,7 @@ import (
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
+	"github.com/fleetnet/fleetnet/internal/rules/nodeports"
 	"github.com/fleetnet/fleetnet/internal/rules/spelling"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
@@ -29,7 +30,7 @@ const (
 
 var keys = []string{
 	netv1alpha1.AnnotationWeight, netv1alpha1.AnnotationPriority, netv1alpha1.AnnotationAffinity, netv1alpha1.AnnotationConsumers,
-	netv1alpha1.AnnotationMinReady,
+	netv1alpha1.AnnotationMinReady, netv1alpha1.AnnotationEndpoints, netv1alpha1.AnnotationNodePorts,
 }
 
 // Policy is what the annotations of one export say.
@@ -38,6 +39,9 @@ type Policy struct {
 
 	Affinity netv1alpha1.Affinity
 	MinReady int32
+	// Endpoints is empty if the export leaves it to the member.
+	Endpoints netv1alpha1.EndpointKind
+	NodePorts nodeports.ByPort
 }
 
 // Parse reads the annotations of a service's ServiceExports: one of each API,
@@ -48,6 +52,8 @@ func Parse(lastGood Policy, annotations ...map[string]string) (p Policy, problem
 	p.Affinity = read(&problems, annotations, netv1alpha1.AnnotationAffinity, lastGood.Affinity, parseAffinity)
 	p.Consumers = read(&problems, annotations, netv1alpha1.AnnotationConsumers, lastGood.Consumers, parseConsumers)
 	p.MinReady = read(&problems, annotations, netv1alpha1.AnnotationMinReady, lastGood.MinReady, parseMinReady)
+	p.Endpoints = read(&problems, annotations, netv1alpha1.AnnotationEndpoints, lastGood.Endpoints, ParseEndpoints)
+	p.NodePorts = read(&problems, annotations, netv1alpha1.AnnotationNodePorts, lastGood.NodePorts, nodeports.Parse)
 	return p, problems
 }
 
@@ -133,6 +139,16 @@ func parseAffinity(value string) (netv1alpha1.Affinity, error) {
 		return netv1alpha1.AffinityRemote, nil
 	}
 	return "", errors.New("it must be none, local or remote")
+}
+
+// ParseEndpoints reads pods or nodes, in any case.
+func ParseEndpoints(value string) (netv1alpha1.EndpointKind, error) {
+	for _, kind := range []netv1alpha1.EndpointKind{netv1alpha1.EndpointsPods, netv1alpha1.EndpointsNodes} {
+		if strings.EqualFold(strings.TrimSpace(value), string(kind)) {
+			return kind, nil
+		}
+	}
+	return "", errors.New("it must be pods or nodes")
 }
 
 func parseConsumers(value string) ([]string, error) {

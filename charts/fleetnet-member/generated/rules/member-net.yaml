@@ -3,6 +3,7 @@
   - ""
   resources:
   - namespaces
+  - nodes
   verbs:
   - get
   - list
@@ -18,6 +19,12 @@
   - list
   - update
   - watch
+- apiGroups:
+  - acn.azure.com
+  resources:
+  - nodenetworkconfigs
+  verbs:
+  - list
 - apiGroups:
   - discovery.k8s.io
   resources:

@@ -19,6 +19,7 @@ import (
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 	"github.com/fleetnet/fleetnet/internal/rules/merge"
+	"github.com/fleetnet/fleetnet/internal/rules/nodeports"
 	"github.com/fleetnet/fleetnet/internal/rules/policy"
 )
 
@@ -40,6 +41,9 @@ type Input struct {
 	Record     *netv1alpha1.InternalServiceExport
 	Remembered *netv1alpha1.InternalServiceExportSpec
 
+	// DefaultEndpoints is the member's. Empty means pods.
+	DefaultEndpoints netv1alpha1.EndpointKind
+
 	Connected, Leaving bool
 }
 
@@ -59,6 +63,8 @@ type Export struct {
 	NoLastGoodSpec bool
 	// Ports are those of Spec or, while the export is held, of the Service.
 	Ports []netv1alpha1.ServicePort
+	// PinnedNodePorts are those that the ServiceExport asks for.
+	PinnedNodePorts nodeports.ByPort
 	// UnknownAnnotations have the fleet's prefix, and mean nothing on a ServiceExport.
 	UnknownAnnotations []string
 }
@@ -87,13 +93,14 @@ func Decide(in Input) Export {
 
 	lastGood := in.lastGood()
 	parsed, badAnnotations := policy.Parse(policyOf(lastGood), annotations...)
+	parsed, needsPods := in.withEndpointKind(parsed, policyOf(lastGood))
 	spec := specOf(in, standard, parsed)
 	badProperties := checkProperties(spec)
-	e.Valid = validCondition(in.Key, cmp.Or(joinProblems(badAnnotations), badProperties))
-	e.UnknownAnnotations = policy.Unknown(annotations...)
+	e.Valid = validCondition(in.Key, cmp.Or(joinProblems(badAnnotations), needsPods, badProperties))
+	e.PinnedNodePorts, e.UnknownAnnotations = parsed.NodePorts, policy.Unknown(annotations...)
 
 	// A bad annotation already has its last good value in spec, if there is one.
-	switch policyIsGood := len(badAnnotations) == 0; {
+	switch policyIsGood := len(badAnnotations) == 0 && needsPods == nil; {
 	case in.Leaving:
 	case badProperties == nil && (policyIsGood || lastGood != nil):
 		e.Spec = spec
@@ -164,15 +171,18 @@ func (e Export) WasServed() bool {
 	return ready != nil && ready.Status == metav1.ConditionTrue
 }
 
-func (e Export) ready() (ready *metav1.Condition) {
+func (e Export) ready() *metav1.Condition { return e.shown(netv1alpha1.ConditionReady) }
+
+// shown returns a condition of the ServiceExport's status, or nil.
+func (e Export) shown(conditionType string) (condition *metav1.Condition) {
 	if e.Fleet != nil {
-		ready = meta.FindStatusCondition(e.Fleet.Status.Conditions, netv1alpha1.ConditionReady)
+		condition = meta.FindStatusCondition(e.Fleet.Status.Conditions, conditionType)
 	}
-	if ready == nil && e.Standard != nil {
-		ready = meta.FindStatusCondition(e.Standard.Status.Conditions, netv1alpha1.ConditionReady)
+	if condition == nil && e.Standard != nil {
+		condition = meta.FindStatusCondition(e.Standard.Status.Conditions, conditionType)
 	}
-	if ready == nil && e.KeptDespiteCRDFault && e.OldStandard != nil {
-		ready = meta.FindStatusCondition(e.OldStandard.Status.Conditions, netv1alpha1.ConditionReady)
+	if condition == nil && e.KeptDespiteCRDFault && e.OldStandard != nil {
+		condition = meta.FindStatusCondition(e.OldStandard.Status.Conditions, conditionType)
 	}
-	return ready
+	return condition
 }

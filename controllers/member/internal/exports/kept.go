@@ -63,6 +63,7 @@ func keptByNotice(old *mcsv1alpha1.ServiceExport) *mcsv1beta1.ServiceExport {
 // policyAnnotations returns annotations that give an export the policy that it was published with.
 func policyAnnotations(spec *netv1alpha1.InternalServiceExportSpec) map[string]string {
 	annotations := map[string]string{netv1alpha1.AnnotationPriority: strconv.Itoa(int(spec.Policy.Priority))}
+	annotations[netv1alpha1.AnnotationEndpoints] = string(endpointKindOf(spec))
 	if spec.Policy.Drained {
 		annotations[netv1alpha1.AnnotationWeight] = "0"
 	}

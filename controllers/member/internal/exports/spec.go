@@ -1,6 +1,7 @@
 package exports
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/controllers/member/internal/companions"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
@@ -44,6 +46,8 @@ func checkService(key types.NamespacedName, service *corev1.Service) *conditions
 			"there is no Service %s; create it, or name the ServiceExport after the Service", key)
 	case imports.IsOurs(service):
 		return ineligible(key, "it carries an import, whose endpoints are other clusters'")
+	case companions.IsOurs(service):
+		return ineligible(key, "it is the companion of another export")
 	case service.Spec.Type == corev1.ServiceTypeExternalName:
 		return ineligible(key, "it is of type ExternalName, and so has no endpoints")
 	}
@@ -102,8 +106,14 @@ func policyOf(spec *netv1alpha1.InternalServiceExportSpec) policy.Policy {
 	if spec == nil {
 		return policy.Policy{}
 	}
-	return policy.Policy{ExportPolicy: spec.Policy, Affinity: spec.Affinity, MinReady: spec.MinReady}
+	return policy.Policy{ExportPolicy: spec.Policy, Affinity: spec.Affinity, MinReady: spec.MinReady, Endpoints: endpointKindOf(spec)}
 }
+
+func endpointKindOf(spec *netv1alpha1.InternalServiceExportSpec) netv1alpha1.EndpointKind {
+	return cmp.Or(spec.Endpoints, netv1alpha1.EndpointsPods)
+}
+
+func isHeadless(service *corev1.Service) bool { return service.Spec.ClusterIP == corev1.ClusterIPNone }
 
 func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv1alpha1.InternalServiceExportSpec {
 	service := in.Service
@@ -125,8 +135,11 @@ func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv
 		},
 	}
 	spec.ServiceReference.UID = service.UID
-	if service.Spec.ClusterIP == corev1.ClusterIPNone {
+	if isHeadless(service) {
 		spec.Type = netv1alpha1.Headless
+	}
+	if p.Endpoints == netv1alpha1.EndpointsNodes {
+		spec.Endpoints = p.Endpoints // For pods it stays empty, as an older hub would leave it.
 	}
 	if standard != nil {
 		spec.ExportedLabels, spec.ExportedAnnotations = standard.Spec.ExportedLabels, standard.Spec.ExportedAnnotations
@@ -153,14 +166,18 @@ func exposureOf(service *corev1.Service) netv1alpha1.Exposure {
 	}
 }
 
-// PodEndpoints returns what is published of one of the Service's slices.
-func (e Export) PodEndpoints(slice *discoveryv1.EndpointSlice) *netv1alpha1.EndpointSliceSpec {
-	spec := &netv1alpha1.EndpointSliceSpec{
-		AddressType:            slice.AddressType,
-		Endpoints:              make([]netv1alpha1.Endpoint, len(slice.Endpoints)),
-		EndpointSliceReference: records.Reference(e.Member, "EndpointSlice", types.NamespacedName{Namespace: slice.Namespace, Name: slice.Name}),
+func (e Export) sliceSpec(source types.NamespacedName, addressType discoveryv1.AddressType) *netv1alpha1.EndpointSliceSpec {
+	return &netv1alpha1.EndpointSliceSpec{
+		AddressType:            addressType,
+		EndpointSliceReference: records.Reference(e.Member, "EndpointSlice", source),
 		OwnerServiceReference:  netv1alpha1.OwnerServiceReference{Namespace: e.Key.Namespace, Name: e.Key.Name, NamespacedName: e.Key.String()},
 	}
+}
+
+// PodEndpoints returns what is published of one of the Service's slices.
+func (e Export) PodEndpoints(slice *discoveryv1.EndpointSlice) *netv1alpha1.EndpointSliceSpec {
+	spec := e.sliceSpec(types.NamespacedName{Namespace: slice.Namespace, Name: slice.Name}, slice.AddressType)
+	spec.Endpoints = make([]netv1alpha1.Endpoint, len(slice.Endpoints))
 	for i, endpoint := range slice.Endpoints {
 		spec.Endpoints[i] = netv1alpha1.Endpoint{
 			Addresses: endpoint.Addresses, Conditions: records.RecodeConditions(endpoint.Conditions),

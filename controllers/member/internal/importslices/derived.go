@@ -17,9 +17,14 @@ import (
 func (s Sources) PlanDerived() Plan {
 	var wanted []*discoveryv1.EndpointSlice
 	roles := NewRoles(s.Service, s.Importer, s.ByRecord)
-	for record, source := range s.ByRecord {
-		for role, part := range roles.Split(source) {
-			wanted = append(wanted, derivedSlice(s.Import, record, part, role))
+	for _, sources := range []map[string]Source{s.ByRecord, s.own.nodes} {
+		for record, source := range sources {
+			if source.Cluster == s.Importer {
+				source.onlyFor = s.own.audienceOf(source)
+			}
+			for role, part := range roles.Split(source) {
+				wanted = append(wanted, derivedSlice(s.Import, record, part, role))
+			}
 		}
 	}
 	return s.Diff(Target{Service: s.Target.Name, Slices: s.Slices}, wanted)
@@ -44,7 +49,11 @@ func derivedSlice(i imports.Import, record string, s Source, role netv1alpha1.Tr
 	if role == netv1alpha1.TrafficDrained && hasWeight(i.Service, s.Cluster) {
 		slice.Labels[netv1alpha1.LabelDraining] = "true"
 	}
-	if role != netv1alpha1.TrafficActive {
+	s.Describe(&slice.ObjectMeta)
+	if s.onlyFor != "" {
+		slice.Labels[netv1alpha1.LabelOnlyFor] = string(s.onlyFor)
+	}
+	if role != netv1alpha1.TrafficActive || s.onlyFor == netv1alpha1.AudienceLoadBalancer {
 		slice.Labels[discoveryv1.LabelServiceName] = names.HiddenService(i.Key)
 		return slice
 	}

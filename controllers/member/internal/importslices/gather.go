@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
@@ -21,51 +20,71 @@ import (
 // Gather reads an import's sources from the member's stores.
 func Gather(ctx context.Context, member *state.Cluster, i state.Import) (Sources, error) {
 	self := member.Link.Member()
-	delivered, err := ownRecords(ctx, member, i.Import)
+	pods, audiences, err := ownPart(ctx, member, i.Import)
 	if err != nil {
 		return Sources{}, err
 	}
-	if i.Answered {
-		for _, record := range i.Hub.SliceImports.Find(records.SliceImportsByService, i.Key.String()) {
-			if record.Spec.EndpointSliceReference.ClusterID != self && !isWithdrawn(record) {
-				delivered = append(delivered, record)
-			}
-		}
-	}
-	return NewSources(i.Import, self, delivered, member.Clock.Now()), nil
+	sources := NewSources(i.Import, self, append(pods, remoteRecords(i, self)...), member.Clock.Now())
+	sources.own = audiences
+	return sources.guarded(member.Guard(i.Service.OwnPodRanges)), nil
 }
 
-// ownRecords returns this cluster's own part of a service as the hub would hand
+func remoteRecords(i state.Import, self string) []*netv1alpha1.EndpointSliceImport {
+	if !i.Answered {
+		return nil
+	}
+	delivered := i.Hub.SliceImports.Find(records.SliceImportsByService, i.Key.String())
+	return slices.DeleteFunc(delivered, func(record *netv1alpha1.EndpointSliceImport) bool {
+		return record.Spec.EndpointSliceReference.ClusterID == self || isWithdrawn(record)
+	})
+}
+
+// ownPart returns this cluster's own part of a service as the hub would hand
 // it back. So an import follows its own pods whatever becomes of the hub.
-func ownRecords(ctx context.Context, member *state.Cluster, i imports.Import) (own []*netv1alpha1.EndpointSliceImport, _ error) {
+func ownPart(
+	ctx context.Context, member *state.Cluster, i imports.Import,
+) (pods []*netv1alpha1.EndpointSliceImport, audiences ownAudiences, _ error) {
 	self := member.Link.Member()
 	admitted := hubrecovery.IndexOfCluster(i.Service, self)
 	if admitted < 0 {
-		return nil, nil
+		return nil, audiences, nil
 	}
 	export := member.Export(i.Key)
 	if export.Spec == nil && !export.NoLastGoodSpec {
-		return nil, nil
+		return nil, audiences, nil
 	}
-	ranges := admission.ParsePodRanges(i.Service.Clusters[admitted].PodRanges)
 	ports := export.Ports
 	if !export.HubHasPorts() {
 		ports = withImportedNumbers(i, self, ports)
 	}
+	asDelivered := func(ranges admission.PodRanges, spec *netv1alpha1.EndpointSliceSpec) *netv1alpha1.EndpointSliceImport {
+		served, _ := admission.Slice(self, ranges, ports, *spec) // Only another member's slice is refused whole.
+		name := names.SliceImport(self, names.Record(spec.EndpointSliceReference.Key()))
+		return &netv1alpha1.EndpointSliceImport{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: *served}
+	}
+
+	ranges := admission.ParsePodRanges(i.Service.Clusters[admitted].PodRanges)
 	for _, slice := range member.OwnSlices(i.Key) {
 		spec, err := member.SliceSpec(ctx, slice, export)
 		if err != nil {
-			return nil, err
+			return nil, audiences, err
 		}
-		if spec == nil {
-			continue
-		}
-		if served, _ := admission.Slice(self, ranges, ports, *spec); served != nil {
-			name := names.SliceImport(self, names.Record(client.ObjectKeyFromObject(slice)))
-			own = append(own, &netv1alpha1.EndpointSliceImport{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: *served})
+		if spec != nil {
+			pods = append(pods, asDelivered(ranges, spec))
 		}
 	}
-	return own, nil
+
+	publishing := member.Publishing(export)
+	if audiences.podsForClusterOnly = !publishing.Pods; !publishing.Nodes || !i.Claimed {
+		return pods, audiences, nil
+	}
+	specs, _, err := member.NodeSpecs(ctx, export) // The export shows the pods that are left out.
+	audiences.nodes = map[string]Source{}
+	for _, spec := range specs {
+		record := asDelivered(admission.PodRanges{}, spec)
+		audiences.nodes[record.Name] = fromRecord(i.Service, record)
+	}
+	return pods, audiences, err
 }
 
 // withImportedNumbers keeps a port that this cluster's pods serve at the number that the

@@ -30,25 +30,25 @@ type Roles struct {
 // NewRoles counts the sources' ready pods.
 func NewRoles(service netv1alpha1.MergedService, importer string, sources map[string]Source) Roles {
 	p := Roles{service, importer, map[portKey]map[string]int{}, map[portKey]map[string]netv1alpha1.Traffic{}}
+	type share struct {
+		portKey
+		cluster string
+		nodes   bool
+	}
+	shares := map[share]int{}
 	for _, s := range sources {
 		pods := s.readyPods()
 		for _, served := range p.servedBy(s) {
 			if p.ready[served] == nil {
 				p.ready[served] = map[string]int{}
 			}
-			p.ready[served][s.Cluster] += pods
+			// An exporter that switches between pods and nodes has the same pods in both.
+			kind := share{served, s.Cluster, s.nodes}
+			shares[kind] += pods
+			p.ready[served][s.Cluster] = max(p.ready[served][s.Cluster], shares[kind])
 		}
 	}
 	return p
-}
-
-func (s Source) readyPods() (pods int) {
-	for _, endpoint := range s.Endpoints {
-		if records.Ready(endpoint.Conditions) {
-			pods++
-		}
-	}
-	return pods
 }
 
 func hasReady(endpoints []discoveryv1.Endpoint) bool {

@@ -17,6 +17,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
 	"github.com/fleetnet/fleetnet/internal/rules/merge"
+	"github.com/fleetnet/fleetnet/internal/rules/overlap"
 )
 
 // Source is one exported slice, from the hub or as this cluster last had it. Its ports have the derived Service's names.
@@ -28,6 +29,12 @@ type Source struct {
 
 	changedAt time.Time
 	isCopy    bool
+	// nodes is true if the endpoints are nodes. PodsBehind then counts their ready pods.
+	nodes      bool
+	podsBehind int
+	onlyFor    netv1alpha1.Audience
+	// lostEndpoints is true if the guard has left some out.
+	lostEndpoints bool
 }
 
 // Sources is an import, and the exported slices that this cluster believes it to have.
@@ -40,6 +47,8 @@ type Sources struct {
 
 	exporters sets.Set[string]
 	delivered []*netv1alpha1.EndpointSliceImport
+	guard     overlap.Guard
+	own       ownAudiences
 }
 
 // NewSources takes the hub's records and the importer's own, which are always current.
@@ -68,7 +77,9 @@ func (s Sources) PreferCopies(copies []*discoveryv1.EndpointSlice, now time.Time
 		if isRemote && record != "" && s.LocalMayBeNewer(cluster, record, isDelivered && !fromHub.isCopy, now) {
 			// One exported slice may have been split by port, and only the hub has a port that gave way to a live cluster.
 			ports := byName(slices.Concat(slice.Ports, local[record].Ports, fromHub.Ports))
-			local[record] = Source{Cluster: cluster, AddressType: slice.AddressType, Ports: ports, Endpoints: slice.Endpoints, isCopy: true}
+			copied := Source{Cluster: cluster, AddressType: slice.AddressType, Ports: ports, Endpoints: slice.Endpoints, isCopy: true}
+			copied.nodes, copied.podsBehind = described(slice)
+			local[record] = copied.guarded(s.guard)
 		}
 	}
 	maps.Copy(s.ByRecord, local)
@@ -96,6 +107,9 @@ func fromRecord(service netv1alpha1.MergedService, record *netv1alpha1.EndpointS
 		Endpoints:   make([]discoveryv1.Endpoint, len(record.Spec.Endpoints)),
 	}
 	s.changedAt, _ = records.ChangedAt(record)
+	if record.Spec.Nodes {
+		s.nodes, s.podsBehind = true, podsBehind(&record.Spec)
+	}
 	for _, port := range record.Spec.Ports {
 		if merged, ok := merge.Route(service.Ports, port); ok {
 			s.Ports = append(s.Ports, discoveryv1.EndpointPort{

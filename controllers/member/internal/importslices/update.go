@@ -15,7 +15,10 @@ import (
 )
 
 // routingLabels say how kube-proxy, DNS and load balancers use a slice. They are ours to remove, too.
-var routingLabels = []string{discoveryv1.LabelServiceName, corev1.IsHeadlessService, mcsv1beta1.LabelServiceName, netv1alpha1.LabelDraining}
+var routingLabels = []string{
+	discoveryv1.LabelServiceName, corev1.IsHeadlessService, mcsv1beta1.LabelServiceName,
+	netv1alpha1.LabelDraining, netv1alpha1.LabelOnlyFor, netv1alpha1.LabelEndpoints,
+}
 
 // Updated returns the slice to write, or nil if existing is right. Others' labels and annotations stay.
 func Updated(existing, wanted *discoveryv1.EndpointSlice) (_ *discoveryv1.EndpointSlice, endpointsChanged bool) {

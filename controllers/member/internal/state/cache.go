@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
+	"github.com/fleetnet/fleetnet/controllers/member/internal/companions"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/exports"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/kube/store"
@@ -22,12 +23,14 @@ import (
 func (c *Cluster) CacheOptions() cache.Options {
 	stripManagedFields := cache.TransformStripManagedFields()
 	return cache.Options{DefaultTransform: func(item any) (any, error) {
-		if object, ok := item.(metav1.Object); ok && imports.IsOurs(object) {
+		if object, ok := item.(metav1.Object); ok && (imports.IsOurs(object) || companions.IsOurs(object)) {
 			return stripManagedFields(item)
 		}
 		switch object := item.(type) {
 		case *corev1.Namespace:
 			object.ObjectMeta = identity(object.ObjectMeta)
+		case *corev1.Node:
+			trimNode(object)
 		case *corev1.Service:
 			trimService(object)
 		case *discoveryv1.EndpointSlice:
@@ -57,6 +60,7 @@ func trimService(service *corev1.Service) {
 // trimSlice leaves a stub, with no address type, of a slice whose Service is neither exported nor filled.
 func (c *Cluster) trimSlice(slice *discoveryv1.EndpointSlice) {
 	service, ok := ServiceOf(slice)
+	manager := slice.Labels[discoveryv1.LabelManagedBy]
 	slice.ObjectMeta = identity(slice.ObjectMeta)
 	// An informer may trim an object twice.
 	if !ok || isStub(slice) || !c.HasExport(service) && c.AsksToBeFilled(service) == nil {
@@ -64,7 +68,7 @@ func (c *Cluster) trimSlice(slice *discoveryv1.EndpointSlice) {
 		slice.GenerateName, slice.AddressType, slice.Endpoints, slice.Ports = service.Name, "", nil, nil
 		return
 	}
-	slice.Labels = map[string]string{discoveryv1.LabelServiceName: service.Name}
+	slice.Labels = map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager}
 	for i := range slice.Endpoints {
 		slice.Endpoints[i].TargetRef, slice.Endpoints[i].Hints, slice.Endpoints[i].DeprecatedTopology = nil, nil, nil
 	}

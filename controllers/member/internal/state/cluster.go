@@ -66,12 +66,15 @@ type Cluster struct {
 	// StandardAPI is false where another implementation owns the standard's
 	// kinds. Their stores are then empty.
 	StandardAPI bool
-	Link        *hublink.Link
-	Clock       clock.WithDelayedExecution
+	// DefaultEndpoints is for exports that do not say whether they publish pods or nodes.
+	DefaultEndpoints netv1alpha1.EndpointKind
+	Link             *hublink.Link
+	Clock            clock.WithDelayedExecution
 	// Live reads and writes the member's API server, with no cache.
 	Live client.Client
 
 	Namespaces           *store.Store[*corev1.Namespace]
+	Nodes                *store.Store[*corev1.Node]
 	Services             *store.Store[*corev1.Service]
 	Slices               *store.Store[*discoveryv1.EndpointSlice]
 	Exports              *store.Store[*netv1beta1.ServiceExport]
@@ -85,8 +88,15 @@ type Cluster struct {
 	FailingSliceRemovals                                                failedwrites.Writes[string]
 	// FailingFills goes by the user's Service.
 	FailingFills failedwrites.Writes[types.NamespacedName]
+	// FailingCompanions goes by the exported Service.
+	FailingCompanions failedwrites.Writes[types.NamespacedName]
+
+	// What is wrong with an export of nodes, and with an import.
+	UnreachablePods, TakenNodePorts, Overlaps Findings
 
 	fills            fillMemory
+	openPorts        openPorts
+	network          ownNetwork
 	hub              atomic.Pointer[Hub]
 	onHub            []func(*Hub)
 	onRecoveryChange []func()
@@ -97,17 +107,18 @@ type Cluster struct {
 // Watch creates the stores. The manager's cache must have been made with [Cluster.CacheOptions].
 func (c *Cluster) Watch(ctx context.Context, mgr manager.Manager) error {
 	informers, live := mgr.GetCache(), c.Live
-	var errs [8]error
+	var errs [9]error
 	c.Namespaces, errs[0] = store.FromCache(ctx, informers, live, &corev1.Namespace{})
 	c.Services, errs[1] = store.FromCache(ctx, informers, live, &corev1.Service{}, servicesByImport)
 	c.Slices, errs[2] = store.FromCache(ctx, informers, live, &discoveryv1.EndpointSlice{},
-		slicesByBucket, importedSlices, unmarkedSlices, fillSlices, statusSlicesByImport)
+		slicesByBucket, importedSlices, unmarkedSlices, fillSlices, statusSlicesByImport, companionSlices)
 	c.Exports, errs[3] = store.FromCache(ctx, informers, live, &netv1beta1.ServiceExport{})
 	c.Imports, errs[4] = store.FromCache(ctx, informers, live, &netv1alpha1.ServiceImport{})
 	c.MultiClusterServices, errs[5] = store.FromCache(ctx, informers, live, &netv1alpha1.MultiClusterService{}, claims, claimsByDerived)
+	c.Nodes, errs[6] = store.FromCache(ctx, informers, live, &corev1.Node{})
 	c.StandardExports, c.StandardImports = standardapi.NewExports(), standardapi.NewImports()
 	if c.StandardAPI {
-		errs[6], errs[7] = c.StandardExports.Watch(ctx, mgr, live), c.StandardImports.Watch(ctx, mgr, live)
+		errs[7], errs[8] = c.StandardExports.Watch(ctx, mgr, live), c.StandardImports.Watch(ctx, mgr, live)
 	}
 	return errors.Join(errs[:]...)
 }

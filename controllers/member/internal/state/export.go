@@ -38,6 +38,7 @@ func (c *Cluster) exportInput(key types.NamespacedName, kind *standardapi.Export
 		Key: key, Member: c.Link.Member(), Service: c.Services.Get(key), Connected: hub != nil, Leaving: c.Link.Leaving(),
 		Fleet: unlessDeleted(c.Exports.Get(key)), Standard: unlessDeleted(kind.Current.Get(key)),
 		OldStandard: unlessDeleted(kind.Old.Get(key)), CRDFault: kind.Fault, CRDUnreadable: kind.Unreadable,
+		DefaultEndpoints: c.DefaultEndpoints,
 	}
 	if in.Connected {
 		in.Record = hub.Exports.Get(hub.KeyOf(names.Record(key)))
@@ -79,14 +80,14 @@ func (c *Cluster) HasExport(key types.NamespacedName) bool {
 	return in.MayBeKept || in.KeptExport() != nil
 }
 
-// ExportedSlice returns a slice, which may be a stub, and its Service's export, if that is to be published.
+// ExportedSlice returns a slice, which may be a stub, and its Service's export, if its pods are to be published.
 func (c *Cluster) ExportedSlice(key types.NamespacedName) (*discoveryv1.EndpointSlice, Export) {
 	slice := c.Slices.Get(key)
 	if slice == nil || slice.AddressType == discoveryv1.AddressTypeFQDN {
 		return nil, Export{}
 	}
 	if service, ok := ServiceOf(slice); ok {
-		if export := c.Export(service); export.Spec != nil {
+		if export := c.Export(service); export.Spec != nil && c.Publishing(export).Pods {
 			return slice, export
 		}
 	}
@@ -146,8 +147,9 @@ func (c *Cluster) ExportKeys() []types.NamespacedName {
 	return keys
 }
 
-// OnExportChange calls f for each service for which Export may have a new answer.
+// OnExportChange calls f for each service for which Export or Publishing may have a new answer.
 func (c *Cluster) OnExportChange(f func(types.NamespacedName)) {
+	c.onPublishingChange(f)
 	c.Exports.OnChange(func(export *netv1beta1.ServiceExport) { f(client.ObjectKeyFromObject(export)) })
 	c.StandardExports.OnChange(f)
 	c.StandardExports.OnCRDChange(func() {

@@ -1,11 +1,13 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -41,7 +43,7 @@ func (c *Cluster) Attach(session *hublink.Session) error {
 	hub.Imports, errs[1] = hublink.Watch(session, &netv1alpha1.InternalServiceImport{}, &netv1alpha1.InternalServiceImportList{},
 		records.ImportsByService)
 	hub.SliceExports, errs[2] = hublink.Watch(session, &netv1alpha1.EndpointSliceExport{}, &netv1alpha1.EndpointSliceExportList{},
-		records.SliceExportsByService)
+		records.SliceExportsByService, nodeRecords)
 	hub.SliceImports, errs[3] = hublink.Watch(session, &netv1alpha1.EndpointSliceImport{}, &netv1alpha1.EndpointSliceImportList{},
 		records.SliceImportsByService)
 	if err := errors.Join(errs[:]...); err != nil {
@@ -79,6 +81,20 @@ func (c *Cluster) Hub() *Hub {
 // KeyOf returns the key of one of the member's records.
 func (h *Hub) KeyOf(name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: h.Key.Namespace, Name: name}
+}
+
+// PublishSlice writes the record of a slice, whatever the source of its endpoints.
+func (h *Hub) PublishSlice(ctx context.Context, key types.NamespacedName, spec *netv1alpha1.EndpointSliceSpec) error {
+	wanted := &netv1alpha1.EndpointSliceExport{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Spec: *spec}
+	records.SetChangedAt(wanted, time.Now())
+	switch existing := h.SliceExports.Get(key); {
+	case existing == nil:
+		return h.SliceExports.Create(ctx, wanted)
+	case !records.SameSlice(&existing.Spec, spec):
+		wanted.ResourceVersion = existing.ResourceVersion
+		return h.SliceExports.UpdateUntracked(ctx, wanted)
+	}
+	return nil
 }
 
 // Recovery returns what the hub has said of the other members in this session. Until it has, the zero Status trusts nobody.

@@ -106,7 +106,7 @@ func importsOf[T store.Object](objects *store.Store[T]) (keys []types.Namespaced
 	return keys
 }
 
-// OnImportChange calls f for each service for which Import may have a new
+// OnImportChange calls f for each service for which Import or Guard may have a new
 // answer, and all for when that goes for every service. It leaves out changes
 // to the content of slices.
 func (c *Cluster) OnImportChange(f func(types.NamespacedName), all func()) {
@@ -146,5 +146,6 @@ func (c *Cluster) OnImportChange(f func(types.NamespacedName), all func()) {
 		hub.Imports.OnChange(func(record *netv1alpha1.InternalServiceImport) { f(record.Spec.ServiceImportReference.Key()) })
 	})
 	c.OnRecoveryChange(all)
+	c.onGuardChange(all)
 	c.Link.Subscribe(all)
 }
