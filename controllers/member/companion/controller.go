@@ -63,6 +63,11 @@ func Setup(mgr manager.Manager, member *state.Cluster, grace time.Duration) (err
 			add(key)
 		}
 	})
+	member.Services.Subscribe(func(old, _ *corev1.Service) {
+		if mayFreeAPort := old != nil && exports.NodePortsOf(old).AreOpen(); mayFreeAPort {
+			r.queue.Add("pins", member.TakenNodePorts.Services()...)
+		}
+	})
 	member.Slices.OnChange(func(slice *discoveryv1.EndpointSlice) {
 		if key, ok := companions.Of(slice); ok {
 			r.queue.AddEcho(key)

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
@@ -35,7 +36,8 @@ func registerMetrics(member *state.Cluster, elected <-chan struct{}) error {
 		}
 		counts := map[series]float64{}
 		for _, slice := range member.Slices.All() {
-			if imports.IsOurs(slice) {
+			// This cluster's own nodes stand for pods that are counted already.
+			if imports.IsOurs(slice) && slice.Labels[netv1alpha1.LabelOnlyFor] != string(netv1alpha1.AudienceLoadBalancer) {
 				for _, endpoint := range slice.Endpoints {
 					counts[series{imports.SourceOf(slice), records.Ready(endpoint.Conditions)}]++
 				}

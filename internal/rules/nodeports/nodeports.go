@@ -20,8 +20,8 @@ import (
 
 // Kubernetes' default range, less the lower band that it keeps for ports that people choose.
 const (
-	First = 30086
-	Last  = 32767
+	first = 30086
+	last  = 32767
 )
 
 // ByPort maps the number of a Service's port to its node port. TCP and UDP share one.
@@ -32,7 +32,7 @@ type ByPort map[int32]int32
 func Candidates(service types.NamespacedName, port int32) (candidates []int32) {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%s:%d", service, port))
 	for word := range slices.Chunk(hash[:], 4) {
-		candidates = append(candidates, First+int32(binary.BigEndian.Uint32(word)%(Last-First+1)))
+		candidates = append(candidates, first+int32(binary.BigEndian.Uint32(word)%(last-first+1)))
 	}
 	return candidates
 }

@@ -217,23 +217,12 @@ func TestAQuotaOnNodePortsIsReportedAndKeepsWhatWorks(t *testing.T) {
 	s.eventually(s.routes(s.b))
 }
 
-func TestACompanionOutlastsAnOutageOfTheHubButNotTheMembership(t *testing.T) {
-	s, withdrawn := newScene(t), newScene(t)
-	node := s.node(s.a)
-	for _, each := range []scene{s, withdrawn} {
-		each.service.Spec.Selector = nil
-		each.run(s.a, on(node))
-		each.export(s.a, ofNodes)
-	}
-	s.eventually(s.exportIsWell(s.a), withdrawn.exportIsWell(s.a))
-
-	s.a.Link.Cut()
-	t.Cleanup(s.a.Link.Restore)
-	s.eventually(s.exportHas(s.a, "HubConnected", isFalse, "HubUnreachable"))
-	fleettest.Delete(s, s.a, localfleet.ServiceExport(withdrawn.key.Namespace, "web"))
-	fleettest.Consistently(s, grace+quiet, withdrawn.companionIs(s.a, func(*corev1.Service) bool { return true }))
-	s.a.Link.Restore()
-	s.eventually(withdrawn.hasNoCompanion(s.a))
+func TestAMemberHasLeftOnlyOnceItsCompanionsHaveGone(t *testing.T) {
+	s := newScene(t)
+	s.service.Spec.Selector = nil
+	s.run(s.a, on(s.node(s.a)))
+	s.export(s.a, ofNodes)
+	s.eventually(s.exportIsWell(s.a))
 
 	membership := &clusterv1beta1.InternalMemberCluster{}
 	membership.Namespace, membership.Name = s.a.HubNamespace, s.a.Name

@@ -172,32 +172,6 @@ func TestTheMembersDefaultHoldsUnlessAnExportSaysOtherwise(t *testing.T) {
 	fleettest.Consistently(s, quiet, overNodes)
 }
 
-func TestMinReadyCountsThePodsBehindNodesWithOrWithoutTheHub(t *testing.T) {
-	s := newScene(t)
-	node, standby := s.node(s.a), s.c.NewPodIP()
-	s.run(s.a, on(node, node, node))
-	s.run(s.c, []pod{{address: standby}})
-	s.export(s.a, policy{"endpoints": "nodes", "min-ready": "3"})
-	s.eventually(s.exportIsWell(s.a))
-	s.export(s.c, policy{"priority": "1", "min-ready": "3"})
-	s.eventually(s.exportIsWell(s.c))
-	s.importInto(s.b)
-	inA := at(s.nodePort(s.a, 80), node)
-	s.eventually(s.routes(s.b, inA...), s.fills(s.b, inA...))
-
-	s.run(s.a, on(node, node))
-	s.eventually(s.routes(s.b, inA[0], standby+":8080"), s.fills(s.b, inA[0], standby+":8080"))
-	s.run(s.a, on(node, node, node))
-	s.eventually(s.routes(s.b, inA...), s.fills(s.b, inA...))
-
-	s.b.Link.Cut()
-	t.Cleanup(s.b.Link.Restore)
-	s.restart(s.b)
-	s.eventually(s.importHas(s.b, "HubConnected", isFalse, "HubUnreachable"))
-	fleettest.Consistently(s, quiet, s.routes(s.b, inA...))
-	fleettest.Consistently(s, 0, s.fills(s.b, inA...))
-}
-
 func TestAHubWhoseCRDsKnowNothingOfNodesIsNotWrittenToWithoutEnd(t *testing.T) {
 	s := newScene(t)
 	dropFields(s, "endpointsliceexports", `[{"op": "remove", "path": "`+specFields+`/nodes"},

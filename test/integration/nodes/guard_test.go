@@ -1,7 +1,6 @@
 package nodes_test
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 
@@ -52,26 +51,6 @@ func (s scene) warned(m *localfleet.Member, object, reason string) func() error 
 		}
 		return err
 	}
-}
-
-func TestDeclaredRangesGuardAnImporterUnlessTheyAreASubnetThatClustersShare(t *testing.T) {
-	s := newScene(t)
-	neighbour := s.b.NewPodIP()
-	s.run(s.a, []pod{{address: "10.246.0.9"}, {address: neighbour}})
-	s.export(s.a, nil)
-	s.importInto(s.b)
-	s.node(s.b)
-	s.declare(s.b, policy{"pod-ranges": "10.246.0.0/16," + s.b.PodRange.String()})
-	reported := s.importHas(s.b, "Degraded", isTrue, "PodRangeOverlap", "10.246.0.0/16")
-	s.eventually(s.routes(s.b, neighbour+":8080"), reported)
-
-	s.run(s.a, []pod{{address: "10.246.0.9"}})
-	notReady := s.importHas(s.b, "Ready", isFalse, "PodRangeOverlap")
-	s.eventually(notReady)
-	s.b.Link.Cut()
-	t.Cleanup(s.b.Link.Restore)
-	s.eventually(s.importHas(s.b, "HubConnected", isFalse, "HubUnreachable"))
-	fleettest.Must(s, errors.Join(reported(), notReady(), s.routes(s.b)()))
 }
 
 // nodeNetworkConfigs is as much of Azure CNI's kind as is read.

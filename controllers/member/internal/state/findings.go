@@ -27,6 +27,14 @@ func (f *Findings) Get(service types.NamespacedName) *conditions.Problem {
 	return problem
 }
 
+// Services lists those that have a problem.
+func (f *Findings) Services() (services []types.NamespacedName) {
+	for service := range f.byService.Range {
+		services = append(services, service.(types.NamespacedName))
+	}
+	return services
+}
+
 // Set takes nil for a service that has none. Calls for one service must not overlap.
 func (f *Findings) Set(service types.NamespacedName, problem *conditions.Problem) {
 	switch {

@@ -57,6 +57,7 @@ func (c Clusters) LeaveLocally(ctx context.Context, o LeaveOptions) (Left, error
 		step{"imported EndpointSlices, derived Services and the ServiceImports that fleetnet made", func() error {
 			return c.removeImports(ctx)
 		}},
+		step{"the NodePort Services of exports of nodes", func() error { return c.removeCompanions(ctx) }},
 		step{"fleetnet's finalizers, labels and addresses from users' objects", func() error { return c.releaseUsersObjects(ctx) }},
 		step{"the agents' roles and the credential", func() error { return c.uninstall(ctx, installers...) }},
 	)
@@ -96,29 +97,42 @@ func (c Clusters) removeDNS(ctx context.Context) error {
 	return dns.Remove(ctx)
 }
 
-// removeImports does not go by the label alone, which a user's copy of one of these objects would have too.
+// deleteLabelled does not go by the label alone, which a user's copy of one of our objects would have too.
+func (c Clusters) deleteLabelled(
+	ctx context.Context, list client.ObjectList, label string, ours func(object client.Object, value string) bool,
+) error {
+	return c.Member.Each(ctx, list, func(object client.Object) error {
+		if !ours(object, object.GetLabels()[label]) {
+			return nil
+		}
+		return c.Member.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
+	}, client.HasLabels{label})
+}
+
+func (c Clusters) removeCompanions(ctx context.Context) error {
+	return errors.Join(
+		c.deleteLabelled(ctx, &corev1.ServiceList{}, netv1alpha1.LabelCompanionOf, func(companion client.Object, service string) bool {
+			return companion.GetName() == names.Companion(types.NamespacedName{Namespace: companion.GetNamespace(), Name: service})
+		}),
+		c.deleteLabelled(ctx, &discoveryv1.EndpointSliceList{}, netv1alpha1.LabelCompanionOf, func(slice client.Object, _ string) bool {
+			return slice.GetLabels()[discoveryv1.LabelManagedBy] == netv1alpha1.CompanionSliceManager
+		}))
+}
+
 func (c Clusters) removeImports(ctx context.Context) error {
-	deleteIf := func(list client.ObjectList, label string, ours func(object client.Object, value string) bool) error {
-		return c.Member.Each(ctx, list, func(object client.Object) error {
-			if !ours(object, object.GetLabels()[label]) {
-				return nil
-			}
-			return c.Member.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
-		}, client.HasLabels{label})
-	}
 	isManagedByUs := func(slice client.Object, _ string) bool {
 		return slice.GetLabels()[discoveryv1.LabelManagedBy] == netv1alpha1.EndpointSliceManager
 	}
 	return errors.Join(
-		deleteIf(&mcsv1beta1.ServiceImportList{}, netv1alpha1.LabelImport, func(standard client.Object, service string) bool {
+		c.deleteLabelled(ctx, &mcsv1beta1.ServiceImportList{}, netv1alpha1.LabelImport, func(standard client.Object, service string) bool {
 			return standard.GetName() == service
 		}),
-		deleteIf(&discoveryv1.EndpointSliceList{}, netv1alpha1.LabelImport, isManagedByUs),
-		deleteIf(&discoveryv1.EndpointSliceList{}, netv1alpha1.LabelFilledService, isManagedByUs),
-		deleteIf(&corev1.ServiceList{}, netv1alpha1.LabelImport, func(derived client.Object, service string) bool {
+		c.deleteLabelled(ctx, &discoveryv1.EndpointSliceList{}, netv1alpha1.LabelImport, isManagedByUs),
+		c.deleteLabelled(ctx, &discoveryv1.EndpointSliceList{}, netv1alpha1.LabelFilledService, isManagedByUs),
+		c.deleteLabelled(ctx, &corev1.ServiceList{}, netv1alpha1.LabelImport, func(derived client.Object, service string) bool {
 			return derived.GetName() == names.DerivedService(types.NamespacedName{Namespace: derived.GetNamespace(), Name: service})
 		}),
-		deleteIf(&netv1alpha1.ServiceImportList{}, netv1alpha1.LabelImplicit, func(serviceImport client.Object, _ string) bool {
+		c.deleteLabelled(ctx, &netv1alpha1.ServiceImportList{}, netv1alpha1.LabelImplicit, func(serviceImport client.Object, _ string) bool {
 			return implicitimport.Is(serviceImport)
 		}))
 }
