@@ -1,6 +1,7 @@
 package importslices
 
 import (
+	"slices"
 	"strconv"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -49,6 +50,19 @@ func (s Source) Describe(slice *metav1.ObjectMeta) {
 func described(slice *discoveryv1.EndpointSlice) (nodes bool, pods int) {
 	pods, _ = strconv.Atoi(slice.Annotations[netv1alpha1.AnnotationReadyPods]) // If it was edited, each node counts as one.
 	return slice.Labels[netv1alpha1.LabelEndpoints] == string(netv1alpha1.EndpointsNodes), pods
+}
+
+// awaitsOtherKind reports whether a slice that its exporter has withdrawn in a switch must stay, because the hub's record of the new kind
+// is not believed yet, and the copy that stands in for it has nothing to call.
+func (s Sources) awaitsOtherKind(existing *discoveryv1.EndpointSlice) bool {
+	cluster, record := OriginOf(existing)
+	wereNodes, _ := described(existing)
+	_, isStillExported := s.ByRecord[record]
+	return !isStillExported && slices.ContainsFunc(s.delivered, func(other *netv1alpha1.EndpointSliceImport) bool {
+		source := s.ByRecord[other.Name]
+		isOtherKind := source.Cluster == cluster && other.Spec.Nodes != wereNodes
+		return isOtherKind && source.isCopy && !hasReady(source.Endpoints) && podsBehind(&other.Spec) > 0
+	})
 }
 
 func (s Source) readyPods() int {

@@ -131,6 +131,7 @@ func (s Sources) Diff(target Target, wanted []*discoveryv1.EndpointSlice) Plan {
 			p.addUpdate(existing, slice, s.ByRecord[record].changedAt)
 		case isSuperseded:
 			p.remove = append(p.remove, removal{slice: existing, reason: superseded})
+		case p.takesCalls(existing) && s.awaitsOtherKind(existing):
 		case !s.mustKeep(existing, !serves && p.takesCalls(existing)):
 			p.remove = append(p.remove, s.removalOf(existing, used))
 		}
