@@ -23,7 +23,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=create;update;delete
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create
 
 type reconciler struct {
 	member   *state.Cluster
@@ -36,7 +36,7 @@ type reconciler struct {
 
 // Setup adds the controller to the manager.
 func Setup(mgr manager.Manager, member *state.Cluster) (_ *loop.Loop[types.NamespacedName], err error) {
-	r := &reconciler{member: member, warnings: newWarnings(mgr.GetEventRecorder("member-net"))}
+	r := &reconciler{member: member, warnings: newWarnings(member.Live)}
 	if r.queue, err = loop.New(mgr, "servicefill", r); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,8 @@ func (r *reconciler) Keys() []types.NamespacedName { return r.member.FillKeys() 
 func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) error {
 	pass := r.writer.Begin(key)
 	service := r.member.AsksToBeFilled(key)
-	if service == nil || r.isEnding(service) {
+	// A Service that only a finalizer keeps still takes calls, as it would from its own pods.
+	if service == nil || r.member.Link.Leaving() || r.isInTerminatingNamespace(service) {
 		return r.empty(ctx, key)
 	}
 	seen, err := r.observe(ctx, service)
@@ -96,11 +97,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 	return errors.Join(err, r.report(ctx, pass, seen, status))
 }
 
-// isEnding reports whether a Service's namespace, or this cluster's membership, is coming to an end.
-// A Service that only a finalizer keeps still takes calls, as it would from its own pods.
-func (r *reconciler) isEnding(service *corev1.Service) bool {
+func (r *reconciler) isInTerminatingNamespace(service *corev1.Service) bool {
 	namespace := r.member.Namespaces.Get(types.NamespacedName{Name: service.Namespace})
-	return r.member.Link.Leaving() || namespace != nil && namespace.DeletionTimestamp != nil
+	return namespace != nil && namespace.DeletionTimestamp != nil
 }
 
 // empty removes all that was made for a Service.
@@ -112,8 +111,7 @@ func (r *reconciler) empty(ctx context.Context, key types.NamespacedName) error 
 	}
 	err := r.member.FailingFills.Note(key, key, key, writes.Wait())
 	r.failingStatuses.Begin(key).End()
-	r.reportEmptied(key)
-	return err
+	return errors.Join(err, r.reportEmptied(ctx, key))
 }
 
 // observed is a Service, and all that its slices follow from.

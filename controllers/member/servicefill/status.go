@@ -3,6 +3,7 @@ package servicefill
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -32,8 +33,7 @@ func (r *reconciler) report(ctx context.Context, pass importslices.Pass, seen ob
 
 	err := r.failingStatuses.Note(key, key, key, r.writeStatus(ctx, pass, existing, statusSlice(seen.Service, status)))
 	problems := appendCause(status.Problems, "the last good settings cannot be stored: ", r.failingStatuses.Cause(key))
-	r.warn(seen.Service, slices.Concat(problems, r.upstreamProblems(key, seen, status.Settings)))
-	return err
+	return errors.Join(err, r.warn(ctx, seen.Service, slices.Concat(problems, r.upstreamProblems(key, seen, status.Settings))))
 }
 
 func appendCause(problems []conditions.Problem, effect, cause string) []conditions.Problem {
@@ -91,23 +91,23 @@ func (r *reconciler) upstreamProblems(key types.NamespacedName, seen observed, i
 }
 
 // reportEmptied warns of slices that cannot be removed. The Service need not exist.
-func (r *reconciler) reportEmptied(key types.NamespacedName) {
+func (r *reconciler) reportEmptied(ctx context.Context, key types.NamespacedName) error {
 	service := r.member.Services.Get(key)
-	if service == nil {
+	if takesNoEvents := service == nil || r.isInTerminatingNamespace(service); takesNoEvents {
 		r.warnings.forget(key)
-		return
+		return nil
 	}
 	problems := appendCause(nil, "the Service keeps imported endpoints: ", r.member.FailingFills.Cause(key))
 	if r.member.Link.Leaving() && fill.Requested(service) != "" {
 		problems = append(problems, *conditions.Problemf(netv1alpha1.ReasonMemberLeft,
 			"this cluster has left the fleet; joining again restores the Service's imported endpoints"))
 	}
-	r.warn(service, problems)
+	return r.warn(ctx, service, problems)
 }
 
-func (r *reconciler) warn(service *corev1.Service, problems []conditions.Problem) {
-	r.warnings.show(service, problems, r.member.Clock.Now())
+func (r *reconciler) warn(ctx context.Context, service *corev1.Service, problems []conditions.Problem) error {
 	if len(problems) > 0 {
 		r.queue.AddAfter(conditions.EventRenewal, client.ObjectKeyFromObject(service))
 	}
+	return r.warnings.show(ctx, service, problems, r.member.Clock.Now())
 }

@@ -15,12 +15,14 @@ func TestStoredNamesNeverChange(t *testing.T) {
 	record := Record(web)
 	sliceImport := SliceImport("member-1", record)
 	for want, got := range map[string]string{
-		"shop-web-52vprv4xd5zzkkuwlfaq":          record,
-		"offer-shop-web-jmmsglg5k6xh3rjvqpae":    Offer(web),
-		"member-1-shop-web-cu5zjerr2p7xscr6nnfr": sliceImport,
-		"derived-web-nf7dzjdy5vitrmvrfk77":       DerivedService(web),
-		"web-member-1-3vy7pbph4ddax2qhxveb":      ImportedSlice("web", "member-1", sliceImport, "IPv4", "Active"),
-		"web-member-1-72bycsqzozbuz7gohxvo":      ImportedSlice("web", "member-1", sliceImport, "IPv4", "Standby"),
+		"shop-web-52vprv4xd5zzkkuwlfaq":           record,
+		"offer-shop-web-jmmsglg5k6xh3rjvqpae":     Offer(web),
+		"member-1-shop-web-cu5zjerr2p7xscr6nnfr":  sliceImport,
+		"derived-web-nf7dzjdy5vitrmvrfk77":        DerivedService(web),
+		"web-member-1-3vy7pbph4ddax2qhxveb":       ImportedSlice("web", "member-1", sliceImport, "IPv4", "Active"),
+		"web-member-1-72bycsqzozbuz7gohxvo":       ImportedSlice("web", "member-1", sliceImport, "IPv4", "Standby"),
+		"web-fleet-member-1-56yymfmifm7kscg3ozw3": FillSlice(web, "member-1", sliceImport, "IPv4"),
+		"web-fleet-status-35jagmiic4kwxpr7ino2":   FillStatus(web),
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -266,7 +266,8 @@ func TestAFilledServiceKeepsItsEndpointsAndItsLastGoodSettingsWithoutTheHub(t *t
 	s.b.Link.Cut()
 	t.Cleanup(func() { s.b.Link.Restore() })
 	fleettest.Must(t, s.b.Net.Start(t.Context()))
-	s.eventually(s.serviceHasEvent(s.b, "canary", "InvalidAnnotation", `"web/"`, `"*"`), s.serviceHasEvent(s.b, "canary", "HubUnreachable"))
+	s.eventually(s.serviceHasEvent(s.b, "canary", "InvalidAnnotation", `"web/"`), s.serviceHasEvent(s.b, "canary", "InvalidAnnotation", `"*"`),
+		s.serviceHasEvent(s.b, "canary", "HubUnreachable"))
 
 	fleettest.Ensure(t, s.b, localfleet.EndpointSlice(local))
 	s.eventually(s.reaches(s.b, local, 80, backendA))
