@@ -27,6 +27,11 @@ spec:
         readinessProbe:
           httpGet:
             port: 8080
+        lifecycle:
+          # The pod serves on while its removal reaches kube-proxy, gateways and other clusters.
+          preStop:
+            exec:
+              command: [sleep, "5"]
 ---
 apiVersion: v1
 kind: Service

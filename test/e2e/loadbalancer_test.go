@@ -6,7 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,8 +24,7 @@ import (
 func TestTheLoadBalancerReachesPodsInBothClusters(t *testing.T) {
 	t.Parallel()
 	first, second := clusters(t)
-	azure, err := fakeazure.Open(filepath.Join(fleetDir, "state", "azure"))
-	fleettest.Must(t, err)
+	azure := openAzure(t)
 	namespace := fleettest.Namespace(t, first, second)
 	// One cluster exports with each API.
 	first.exportWeb(t, namespace, podPort)
@@ -53,7 +52,9 @@ func TestTheLoadBalancerReachesPodsInBothClusters(t *testing.T) {
 	fleettest.Delete(t, first, service)
 	eventually(t, func() error {
 		frontends, err := azure.Frontends(t.Context())
-		if err == nil && len(frontends) > 0 {
+		// Other tests' load balancers serve other ports.
+		isThisTests := func(f fakeazure.Frontend) bool { return strings.HasSuffix(f.Address, ":"+strconv.Itoa(servicePort)) }
+		if err == nil && slices.ContainsFunc(frontends, isThisTests) {
 			return fmt.Errorf("frontends remain: %v", frontends)
 		}
 		return err

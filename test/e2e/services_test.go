@@ -98,15 +98,20 @@ func startCallLoop(t *testing.T, c cluster, namespace, firstAnswer string) callL
 	t.Helper()
 	loop := callLoop{c.startCaller(t, namespace)}
 	loop.awaitAnswers(t, webURL(namespace), firstAnswer)
-	_, err := loop.shell(t.Context(), fmt.Sprintf(`(
+	loop.start(t, webURL(namespace))
+	return loop
+}
+
+func (l callLoop) start(t *testing.T, url string) {
+	t.Helper()
+	_, err := l.shell(t.Context(), fmt.Sprintf(`(
 		for i in $(seq 10000); do
 			[ ! -e /tmp/stop ] || break
 			timeout 10 wget -qO- %s || echo failed
 			sleep 0.05
 		done; touch /tmp/stopped) >/tmp/calls 2>&1 </dev/null &
-		until [ -s /tmp/calls ]; do sleep 0.05; done`, webURL(namespace)))
+		until [ -s /tmp/calls ]; do sleep 0.05; done`, url))
 	fleettest.Must(t, err)
-	return loop
 }
 
 func (l callLoop) stop(t *testing.T) (answers []string) {

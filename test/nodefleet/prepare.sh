@@ -2,7 +2,7 @@
 # Usage: prepare.sh FOLDER
 #
 # Installs what the real-node fleet needs: its programs as links in FOLDER/bin, every image but the
-# product's own in FOLDER/images, the charts, and Cluster API's Cluster CRD.
+# product's own in FOLDER/images, the charts, Cluster API's Cluster CRD and Gateway API's CRDs.
 set -euo pipefail
 
 if [ "$(uname)" != Linux ] || [ "$(id -u)" != 0 ]; then
@@ -28,7 +28,7 @@ if [ ${#missing[@]} -gt 0 ]; then
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 fi
 
-for tool in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl helm; do
+for tool in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl helm traefik; do
 	path=$(hack/tools/install.sh $tool)
 	ln -sf "$path" "$out/bin/$tool"
 done
@@ -37,6 +37,11 @@ rm -rf "$out/charts"
 cp -r charts "$out/charts"
 go mod download sigs.k8s.io/cluster-api
 install -m 644 "$(go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)/core/config/crd/bases/cluster.x-k8s.io_clusters.yaml" "$out/cluster-crd.yaml"
+
+gateway_api=sigs.k8s.io/gateway-api@v1.5.1 # the version that Traefik is built on
+go mod download $gateway_api
+mkdir -p "$out/gateway-api"
+install -m 644 "$(go env GOMODCACHE)/$gateway_api"/config/crd/standard/*s.yaml "$out/gateway-api"
 
 image=$(hack/tools/install.sh image)
 coredns=$(hack/tools/install.sh coredns)

@@ -155,7 +155,7 @@ func TestEveryExampleIsAccepted(t *testing.T) {
 	root, err := localfleet.Root()
 	fleettest.Must(t, err)
 	member, applied := fleet.Member(1), 0
-	fleettest.Ensure(t, member, localfleet.Namespace("demo"))
+	fleettest.Ensure(t, member, localfleet.Namespace("demo"), localfleet.Namespace("gateway"))
 	fleettest.Must(t, filepath.WalkDir(filepath.Join(root, "examples"), func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".yaml" {
 			return err
@@ -164,6 +164,9 @@ func TestEveryExampleIsAccepted(t *testing.T) {
 		fleettest.Must(t, err)
 		objects, err := localfleet.DecodeYAML(content)
 		for _, object := range objects {
+			if object.GetObjectKind().GroupVersionKind().Group == "gateway.networking.k8s.io" {
+				continue // Only the real-node fleet has those CRDs, and test/e2e applies the examples there.
+			}
 			err := member.Create(t.Context(), object, client.DryRunAll, client.FieldValidation("Strict"))
 			if client.IgnoreAlreadyExists(err) != nil {
 				return fmt.Errorf("%s: %w", path, err)
