@@ -15,15 +15,17 @@ import (
 	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 )
 
+type membership = clusterv1beta1.InternalMemberCluster
+
 const memberNet, mcs = clusterv1beta1.ServiceExportImportAgent, clusterv1beta1.MultiClusterServiceAgent
 
 var first, second = Check{ID: "1", Member: "west", Draining: true}, Check{ID: "2", Member: "west", Draining: true}
 
-func posted(checks ...Check) *clusterv1beta1.InternalMemberCluster {
-	return &clusterv1beta1.InternalMemberCluster{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationChecks: Encode(checks)}}}
+func posted(checks ...Check) *membership {
+	return &membership{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationChecks: Encode(checks)}}}
 }
 
-func with(member *clusterv1beta1.InternalMemberCluster, agent clusterv1beta1.AgentType, c metav1.Condition) *clusterv1beta1.InternalMemberCluster {
+func with(member *membership, agent clusterv1beta1.AgentType, c metav1.Condition) *membership {
 	member.Status.AgentStatus = append(member.Status.AgentStatus, clusterv1beta1.AgentStatus{Type: agent, Conditions: []metav1.Condition{c}})
 	return member
 }
@@ -128,7 +130,8 @@ func TestTheRepliesToManyChecksFitIntoACondition(t *testing.T) {
 	}
 	var replies []Reply
 	for i := range 200 {
-		replies = append(replies, Reply{Check: Check{ID: strings.Repeat("I", 26), Member: fmt.Sprint("member-", i)}, Waiting: Summarize(findings)})
+		check := Check{ID: strings.Repeat("I", 26), Member: fmt.Sprint("member-", i)}
+		replies = append(replies, Reply{Check: check, Waiting: Summarize(findings)})
 	}
 	for _, count := range []int{1, len(replies)} {
 		condition := Condition(replies[:count])

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// AnnotationID, on a member's hub namespace, asks for a check.
+	// AnnotationID asks for a check, on a member's hub namespace.
 	AnnotationID = "networking.fleet.azure.com/drain-check"
 	// AnnotationChecks holds the open checks, on an InternalMemberCluster.
 	AnnotationChecks = "networking.fleet.azure.com/drain-checks"

@@ -95,6 +95,13 @@ func TestJoinAndLeave(t *testing.T) {
 		}
 	})
 
+	step("a repeat keeps a drain", func(t *testing.T) {
+		plugin(t, "drain west --context center").must(t, done, "default/web: no other cluster exports it", "west is drained")
+		plugin(t, "%s --region WestEurope", join).must(t, done)
+		plugin(t, "status --context center").must(t, done, "west Joined,Drained")
+		plugin(t, "undrain west --context center").must(t, done)
+	})
+
 	step("a flag changes its own setting, and what is no longer needed goes", func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "azure.yaml")
 		cloudConfig := "{subscriptionId: s, resourceGroup: g, location: l, vnetName: v, tenantId: t, aadClientId: c}"

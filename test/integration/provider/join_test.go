@@ -85,6 +85,23 @@ func TestARestartedProviderWritesNothing(t *testing.T) {
 	}
 }
 
+func TestADrainOutlastsTheProvidersWritesToTheNamespace(t *testing.T) {
+	fleettest.Eventually(t, allJoined(fleet.Hub))
+	member := fleet.Member(1)
+	namespace := localfleet.Namespace(member.HubNamespace)
+	const annotate = `{"metadata": {"annotations": {%q: %s, %q: %q}}}`
+	patch(t, fleet.Hub, namespace, annotate, netv1alpha1.AnnotationDrain, `"true"`, netv1alpha1.AnnotationRegion, "elsewhere")
+	defer patch(t, fleet.Hub, namespace, annotate, netv1alpha1.AnnotationDrain, "null", netv1alpha1.AnnotationRegion, member.Region)
+
+	fleettest.Eventually(t, func() error {
+		got := get(t, fleet.Hub, localfleet.Namespace(member.HubNamespace)).Annotations
+		if got[netv1alpha1.AnnotationRegion] != member.Region || got[netv1alpha1.AnnotationDrain] != "true" {
+			return fmt.Errorf("want the region put right and the drain kept, but the annotations are %v", got)
+		}
+		return nil
+	})
+}
+
 func TestWhatWasDeliveredIsPutRight(t *testing.T) {
 	member := fleet.Member(2)
 	role := &rbacv1.ClusterRole{ObjectMeta: named("", "fleet-system-mcs")}

@@ -36,7 +36,8 @@ func (r *warningReconciler) Keys() []types.NamespacedName { return r.members.Nam
 func (r *warningReconciler) Reconcile(_ context.Context, key types.NamespacedName) error {
 	namespace := r.members.Namespaces.Get(key)
 	if member, _ := r.members.ByNamespace(key.Name); namespace != nil && member.DrainProblem != "" {
-		conditions.Warn(r.events, namespace, "Drain", conditions.Problem{Reason: netv1alpha1.ReasonInvalidAnnotation, Message: member.DrainProblem})
+		problem := conditions.Problem{Reason: netv1alpha1.ReasonInvalidAnnotation, Message: member.DrainProblem}
+		conditions.Warn(r.events, namespace, "Drain", problem)
 		r.queue.AddAfter(conditions.EventRenewal, key)
 	}
 	return nil

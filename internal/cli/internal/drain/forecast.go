@@ -88,8 +88,9 @@ func whyItStays(hub *observed.Hub, service observed.HubService, own observed.Exp
 		return whyNoHeir(hub, service, own.Cluster)
 	}
 	var reasons, ports, importers []string
+	movesByPort := service.Merged().Type != netv1alpha1.Headless
 	for _, port := range own.Properties.Ports {
-		if service.Merged().Type != netv1alpha1.Headless && !slices.ContainsFunc(heirs, func(e observed.Exporter) bool { return hasPort(e, port) }) {
+		if movesByPort && !slices.ContainsFunc(heirs, func(e observed.Exporter) bool { return hasPort(e, port) }) {
 			ports = append(ports, fmt.Sprintf("%d/%s", port.Port, port.Protocol))
 		}
 	}

@@ -28,7 +28,8 @@ func (p *Progress) addTrafficManager(backends []netv1beta1.TrafficManagerBackend
 
 func whyBehind(conditions []metav1.Condition) string {
 	const behind = "its endpoint in Azure has not changed yet"
-	if accepted := meta.FindStatusCondition(conditions, netv1beta1.ConditionAccepted); accepted != nil && accepted.Status != metav1.ConditionTrue {
+	accepted := meta.FindStatusCondition(conditions, netv1beta1.ConditionAccepted)
+	if accepted != nil && accepted.Status != metav1.ConditionTrue {
 		return behind + ": " + accepted.Message
 	}
 	if meta.IsStatusConditionTrue(conditions, netv1alpha1.ConditionDegraded) {

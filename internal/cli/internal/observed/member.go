@@ -154,9 +154,10 @@ func (o *objects) list(ctx context.Context, cluster *kube.Cluster, namespace str
 			return err
 		}
 	}
+	oursOnServices := client.MatchingFields{"regarding.kind": "Service", "reportingController": MemberNet}
 	return errors.Join(
 		ignoreForbidden(cluster.List(ctx, &o.failedWrites, in, client.MatchingFields{"reason": netv1alpha1.ReasonWriteFailed})),
-		ignoreForbidden(cluster.List(ctx, &o.serviceWarnings, in, client.MatchingFields{"regarding.kind": "Service", "reportingController": MemberNet})),
+		ignoreForbidden(cluster.List(ctx, &o.serviceWarnings, in, oursOnServices)),
 		kube.IgnoreAbsent(cluster.List(ctx, &o.standardExports, in)),
 		kube.IgnoreAbsent(cluster.List(ctx, &o.standardImports, in, client.HasLabels{netv1alpha1.LabelImport})))
 }
