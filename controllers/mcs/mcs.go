@@ -1,8 +1,9 @@
-// Package mcs wires the two controllers of the program mcs to the state that they share.
+// Package mcs wires the controllers of the program mcs to the state that they share.
 package mcs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -16,9 +17,11 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/internal/mcsstate"
 	"github.com/fleetnet/fleetnet/controllers/loadbalancer"
 	"github.com/fleetnet/fleetnet/controllers/multiclusterservice"
+	"github.com/fleetnet/fleetnet/controllers/publicip"
 	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
 	"github.com/fleetnet/fleetnet/internal/fleet/hublink"
 	"github.com/fleetnet/fleetnet/internal/program"
+	"github.com/fleetnet/fleetnet/internal/trafficmanager"
 )
 
 // Agent is the controllers of mcs. Make a manager with its CacheOptions, then call Setup.
@@ -45,9 +48,11 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 		swept = func() (bool, error) { return true, nil }
 	)
 	drains := &draincheck.Responder{After: clusterv1beta1.ServiceExportImportAgent}
+	publicIPs := &publicip.Reporter{}
+	publicIPs.Finder, _ = a.Driver.(trafficmanager.PublicIPFinder)
 	link, err := hublink.New(mgr, a.Hub, hublink.Agent{
 		Type:       clusterv1beta1.MultiClusterServiceAgent,
-		Attach:     drains.Attach,
+		Attach:     func(s *hublink.Session) error { return errors.Join(drains.Attach(s), publicIPs.Attach(s)) },
 		Conditions: func(context.Context) []metav1.Condition { return append(state.AgentConditions(), drains.Condition()) },
 		Leave: func(ctx context.Context) (bool, error) {
 			if slices.ContainsFunc(state.MultiClusterServices.All(), mcsstate.InAzure) {
@@ -64,6 +69,9 @@ func (a *Agent) Setup(ctx context.Context, mgr manager.Manager) error {
 		return err
 	}
 	drains.Beat = link.Beat
+	if err := publicIPs.Setup(mgr, link); err != nil {
+		return err
+	}
 	live, err := program.NewLiveClient(mgr)
 	if err != nil {
 		return err

@@ -105,6 +105,11 @@ const (
 	MonitorStopped  = "Stopped"
 )
 
+// FailsProbes reports whether a MonitorStatus keeps an endpoint out of the answers, as long as another passes.
+func FailsProbes(monitorStatus string) bool {
+	return monitorStatus == MonitorDegraded || monitorStatus == MonitorStopped
+}
+
 // PublicIP is a public IP in Azure.
 type PublicIP struct {
 	Address     netip.Addr

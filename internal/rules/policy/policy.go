@@ -48,6 +48,7 @@ type Policy struct {
 // at most. An annotation with a bad value or a misspelt key keeps its value from lastGood.
 func Parse(lastGood Policy, annotations ...map[string]string) (p Policy, problems []conditions.Problem) {
 	p.Drained = read(&problems, annotations, netv1alpha1.AnnotationWeight, lastGood.Drained, parseDrained)
+	p.Weight = readWeight(annotations, lastGood.Weight)
 	p.Priority = read(&problems, annotations, netv1alpha1.AnnotationPriority, lastGood.Priority, parseNumber)
 	p.Affinity = read(&problems, annotations, netv1alpha1.AnnotationAffinity, lastGood.Affinity, parseAffinity)
 	p.Consumers = read(&problems, annotations, netv1alpha1.AnnotationConsumers, lastGood.Consumers, parseConsumers)
@@ -90,6 +91,20 @@ func read[T any](problems *[]conditions.Problem, sources []map[string]string, ke
 		return lastGood
 	}
 	return value
+}
+
+// readWeight lets the first of two exports decide: they need agree only on whether the cluster
+// is drained, as they always have. Reading that has already reported any mistake.
+func readWeight(sources []map[string]string, lastGood int32) int32 {
+	const key = netv1alpha1.AnnotationWeight
+	if i := slices.IndexFunc(sources, func(annotations map[string]string) bool { return annotations[key] != "" }); i >= 0 {
+		sources = sources[i : i+1]
+	}
+	weight := read(new([]conditions.Problem), sources, key, lastGood, parseNumber)
+	if isDefault := weight == 1; isDefault {
+		return 0
+	}
+	return weight
 }
 
 // Unknown returns, sorted, the keys with the fleet's prefix that mean nothing on a ServiceExport.

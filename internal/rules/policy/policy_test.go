@@ -36,7 +36,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" || len(problems) > 0 {
 		t.Errorf("problems %v (-want +got):\n%s", problems, diff)
 	}
-	if got, problems := Parse(lastGood, map[string]string{weight: "1000", affinity: "none"}); !cmp.Equal(got, Policy{}) || len(problems) > 0 {
+	if got, problems := Parse(lastGood, map[string]string{weight: "1", affinity: "none"}); !cmp.Equal(got, Policy{}) || len(problems) > 0 {
 		t.Errorf("want the defaults, got %+v with %v", got, problems)
 	}
 }
@@ -107,4 +107,26 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheWeightIsANumberThatOutlastsAMistake(t *testing.T) {
+	type annotations = map[string]string
+	for _, test := range []struct {
+		exports  []annotations
+		want     int32
+		problems int
+	}{
+		{[]annotations{{weight: " 1000"}}, 1000, 0},
+		{[]annotations{{}}, 0, 0},
+		{[]annotations{{}, {weight: "20"}}, 20, 0},
+		{[]annotations{{weight: "10"}, {weight: "20"}}, 10, 0},
+		{[]annotations{{weight: "heavy"}}, 7, 1},
+		{[]annotations{{weight: ""}}, 7, 1},
+		{[]annotations{{weight + "s": "20"}}, 7, 1},
+	} {
+		got, problems := Parse(Policy{ExportPolicy: netv1alpha1.ExportPolicy{Weight: 7}}, test.exports...)
+		if got.Weight != test.want || got.Drained || len(problems) != test.problems {
+			t.Errorf("%v gives %+v with %v, want the weight %d", test.exports, got, problems, test.want)
+		}
+	}
 }

@@ -66,6 +66,8 @@ func policyAnnotations(spec *netv1alpha1.InternalServiceExportSpec) map[string]s
 	annotations[netv1alpha1.AnnotationEndpoints] = string(endpointKindOf(spec))
 	if spec.Policy.Drained {
 		annotations[netv1alpha1.AnnotationWeight] = "0"
+	} else if spec.Policy.Weight > 0 {
+		annotations[netv1alpha1.AnnotationWeight] = strconv.Itoa(int(spec.Policy.Weight))
 	}
 	if spec.Affinity != "" {
 		annotations[netv1alpha1.AnnotationAffinity] = string(spec.Affinity)

@@ -23,6 +23,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/rules/merge"
 	"github.com/fleetnet/fleetnet/internal/rules/policy"
 	"github.com/fleetnet/fleetnet/internal/text"
+	"github.com/fleetnet/fleetnet/internal/trafficmanager"
 )
 
 const keepsLastGood = "an export that is already served keeps its last good value"
@@ -135,6 +136,9 @@ func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv
 		},
 	}
 	spec.ServiceReference.UID = service.UID
+	if trafficmanager.FrontendRequested(in.Record) {
+		spec.Frontend = frontendOf(service)
+	}
 	if isHeadless(service) {
 		spec.Type = netv1alpha1.Headless
 	}
@@ -149,7 +153,18 @@ func specOf(in Input, standard *mcsv1beta1.ServiceExport, p policy.Policy) *netv
 
 // ReadsAnnotation reports whether an export depends on an annotation of its Service. The cache drops all others.
 func ReadsAnnotation(key string) bool {
-	return key == names.AzureInternal || slices.Contains(names.SourceAnnotations, key)
+	return key == names.AzureInternal || key == trafficmanager.AnnotationResourceGroup || slices.Contains(names.SourceAnnotations, key)
+}
+
+func frontendOf(service *corev1.Service) netv1alpha1.Frontend {
+	// No group has a longer name, and the hub would refuse the whole record over one.
+	const maxGroupName = 90
+	group := []rune(strings.TrimSpace(service.Annotations[trafficmanager.AnnotationResourceGroup]))
+	frontend := netv1alpha1.Frontend{ServiceType: service.Spec.Type, ResourceGroup: string(group[:min(len(group), maxGroupName)])}
+	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 && service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		frontend.Address = ingress[0].IP
+	}
+	return frontend
 }
 
 func exposureOf(service *corev1.Service) netv1alpha1.Exposure {

@@ -44,7 +44,7 @@ func (c *Cluster) CacheOptions() cache.Options {
 
 func trimService(service *corev1.Service) {
 	annotations, toFill := service.Annotations, fill.Annotations(service)
-	service.ObjectMeta, service.Status = identity(service.ObjectMeta), corev1.ServiceStatus{}
+	service.ObjectMeta, service.Status.Conditions = identity(service.ObjectMeta), nil
 	service.Annotations = toFill
 	if toFill == nil {
 		service.Spec.Selector = nil
