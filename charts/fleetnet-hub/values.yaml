@@ -8,6 +8,20 @@ clusterAPI:
   # Also do the work of the Cluster API add-on provider, for management clusters that do not use clusterctl.
   enabled: false
 
+trafficManager:
+  # Serve TrafficManagerProfiles and TrafficManagerBackends. See docs/traffic-manager.md.
+  enabled: false
+  # The subscription of the profiles, and a workload identity that trusts the service account fleetnet-traffic-manager.
+  subscriptionID: ""
+  tenantID: ""
+  clientID: ""
+  # AzurePublicCloud, AzureChinaCloud or AzureUSGovernmentCloud.
+  cloud: AzurePublicCloud
+  # Instead of those four: a Secret in the release's namespace with the key azure.json, for any other way to sign in.
+  cloudConfigSecret: ""
+  # Further flags.
+  args: []
+
 # Look at the cluster first, and refuse a new install that would not work.
 preflight: true
 
@@ -23,7 +37,7 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# These apply to each of the two Deployments. One replica is active at a time.
+# These apply to each Deployment. One replica is active at a time.
 replicas: 2
 resources:
   requests:

@@ -29,6 +29,6 @@ func main() {
 			return mgr.Start(ctx)
 		})
 	options.AddFlags(command.Flags())
-	command.AddCommand(newMembershipCommand())
+	command.AddCommand(newMembershipCommand(), newTrafficManagerCommand())
 	program.Main(command)
 }

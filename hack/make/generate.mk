@@ -4,8 +4,9 @@ API_GROUPS := $(notdir $(patsubst %/,%,$(wildcard apis/*/)))
 
 # The packages whose +kubebuilder:rbac markers make up each program's ClusterRole.
 # Membership has two, so that a hub without Cluster API does not grant the rights that only it needs.
-ROLES := hub-net membership membership-cluster-api member-net mcs
-RBAC_hub-net := controllers/hub
+ROLES := hub-net traffic-manager membership membership-cluster-api member-net mcs
+RBAC_traffic-manager := controllers/hub/trafficmanager
+RBAC_hub-net := $(filter-out $(RBAC_traffic-manager) %.go,$(wildcard controllers/hub/*))
 RBAC_membership := controllers/membership/internal/hubside
 RBAC_membership-cluster-api := controllers/membership/internal/clusterapi
 RBAC_member-net := controllers/member

@@ -48,7 +48,10 @@ func writeComponents(release, metadataPath, folder string) error {
 	if !slices.Contains(metadata.ReleaseSeries, series{parsed.Major(), parsed.Minor()}) {
 		return fmt.Errorf("add the release series %d.%d to %s", parsed.Major(), parsed.Minor(), metadataPath)
 	}
-	return write(filepath.Join(folder, "addon-components.yaml"), manifests.Components(release).YAML())
+	return errors.Join(
+		write(filepath.Join(folder, "addon-components.yaml"), manifests.Components(release).YAML()),
+		write(filepath.Join(folder, "traffic-manager.yaml"), manifests.TrafficManagerComponents(release).YAML()),
+	)
 }
 
 func writeCharts(root string) error {
@@ -62,8 +65,10 @@ func writeCharts(root string) error {
 		roles []string
 	}{
 		"fleetnet-hub": {
-			crds:  map[string]manifests.Objects{"fleet": manifests.CRDs("hub", "member"), "cluster-api": manifests.CRDs("addons")},
-			roles: []string{"leader-election", "hub-net", "membership", "hub-member", "membership-cluster-api"},
+			crds: map[string]manifests.Objects{
+				"fleet": manifests.CRDs("hub", "member"), "cluster-api": manifests.CRDs("addons"), "traffic-manager": manifests.CRDs("traffic-manager"),
+			},
+			roles: []string{"leader-election", "hub-net", "membership", "hub-member", "membership-cluster-api", "traffic-manager"},
 		},
 		"fleetnet-member": {
 			crds:  map[string]manifests.Objects{"fleet": manifests.CRDs("member"), "standard": manifests.StandardCRDs()},

@@ -79,13 +79,13 @@ func (f *Fleet) networks() fakeazure.Seed {
 	return seed
 }
 
-// roles assigns the shipped role where the docs say: on the groups of the load balancers, the VNets and all nodes.
-func (f *Fleet) roles() ([]fakeazure.RoleAssignment, error) {
+// roles assigns a shipped role where the docs say: on the groups of the load balancers, the VNets and all nodes.
+func (f *Fleet) roles(file string) ([]fakeazure.RoleAssignment, error) {
 	root, err := Root()
 	if err != nil {
 		return nil, err
 	}
-	role, err := os.ReadFile(filepath.Join(root, "docs", "azure-role.json"))
+	role, err := os.ReadFile(filepath.Join(root, "docs", file))
 	assignments := []fakeazure.RoleAssignment{
 		{Definition: role, Scope: fakeazure.GroupID(fakeazure.Subscription, fakeazure.LoadBalancerGroup)},
 		{Definition: role, Scope: fakeazure.GroupID(fakeazure.Subscription, fakeazure.NetworkGroup)},
@@ -115,7 +115,7 @@ func (f *Fleet) cloudSettings(member *Member) map[string]any {
 
 // writeCloudConfig gives a member an identity in the fake, and returns the environment that mcs needs for it.
 func (f *Fleet) writeCloudConfig(ctx context.Context, member *Member) ([]string, error) {
-	roles, err := f.roles()
+	roles, err := f.roles("azure-role.json")
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,10 @@ type Fleet struct {
 	HubNet *Process
 	// Membership is the hub's process hub-membership, or nil without Options.ClusterAPI.
 	Membership *Process
+	// TrafficManager is the hub's process hub-traffic-manager, or nil without Options.TrafficManager.
+	TrafficManager *Process
+	// TrafficManagerClientID is its identity in the fake Azure.
+	TrafficManagerClientID string
 	// SecondHub is nil unless Options.SecondHub is set.
 	SecondHub *Cluster
 	Members   []*Member

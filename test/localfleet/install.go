@@ -39,7 +39,10 @@ func (f *Fleet) install(ctx context.Context, cluster *Cluster) error {
 		if !slices.Contains(f.hubs(), cluster) {
 			return nil
 		}
-		return f.options.InstallProvider(ctx, cluster)
+		if err := f.options.InstallProvider(ctx, cluster); err != nil {
+			return err
+		}
+		return f.installTrafficManager(ctx, cluster)
 	}
 	crds, err := f.crdsOf(cluster, f.firstConfig())
 	if err != nil {
@@ -55,7 +58,7 @@ func (f *Fleet) install(ctx context.Context, cluster *Cluster) error {
 			}
 		}
 	}
-	return nil
+	return f.installTrafficManager(ctx, cluster)
 }
 
 func (f *Fleet) crdsOf(cluster *Cluster, config fs.FS) ([]client.Object, error) {

@@ -21,9 +21,11 @@ const (
 	HubNet    Program = "hub-net"
 	// Membership is "hub-net membership", which runs only with Options.ClusterAPI.
 	Membership Program = "membership"
-	MemberNet  Program = "member-net"
-	MCS        Program = "mcs"
-	FakeAzure  Program = "fake-azure"
+	// TrafficManager is "hub-net traffic-manager", which runs only with Options.TrafficManager.
+	TrafficManager Program = "traffic-manager"
+	MemberNet      Program = "member-net"
+	MCS            Program = "mcs"
+	FakeAzure      Program = "fake-azure"
 )
 
 func (p Program) mainPackage() string {
@@ -59,6 +61,8 @@ type Options struct {
 	// InstallProvider replaces the fleet's own way of installing Cluster API's CRDs and the provider on each hub.
 	InstallProvider func(ctx context.Context, hub *Cluster) error
 
+	// TrafficManager gives the first hub its two kinds and its program.
+	TrafficManager bool
 	// HubIsMember makes the hub's cluster that of member-1 too.
 	HubIsMember bool
 	// SecondHub adds hub-2, set up like the hub and without members.
@@ -99,6 +103,8 @@ func (o *Options) complete() error {
 		return errors.New("ClusterAPI needs hub-net")
 	case o.ClusterAPI && o.Release != nil:
 		return errors.New("a fleet with ClusterAPI cannot start with an earlier release")
+	case o.TrafficManager && (!o.runs(HubNet) || !o.runs(FakeAzure) || o.Release != nil):
+		return errors.New("TrafficManager needs the checkout's hub-net, and the fake Azure")
 	case o.Members < 0 || o.Members > maxMembers:
 		return fmt.Errorf("a local fleet has 0 to %d members, not %d", maxMembers, o.Members)
 	case o.HubIsMember && o.Members == 0:

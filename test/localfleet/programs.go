@@ -31,6 +31,11 @@ func (f *Fleet) startProduct(ctx context.Context) error {
 	if err := f.deployHubs(); err != nil {
 		return err
 	}
+	if f.options.TrafficManager {
+		if err := f.deployTrafficManager(ctx); err != nil {
+			return err
+		}
+	}
 	for _, member := range f.Members {
 		if err := f.deployAgents(ctx, member); err != nil {
 			return err

@@ -233,7 +233,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* What the values under monitoring ask for, for the chart's "programs". The files in monitoring/ are not templates. */}}
+{{/* What the values under monitoring ask for, for the chart's "programs" and any file of "moreAlerts". The files in monitoring/ are not templates. */}}
 {{- define "fleetnet.monitoring" }}
 {{- $root := .root }}
 {{- $wanted := $root.Values.monitoring }}
@@ -262,7 +262,11 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- toYaml $metadata | nindent 2 }}
-spec: {{- $root.Files.Get "monitoring/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- $groups := list }}
+{{- range list "monitoring/alerts.yaml" .moreAlerts | compact }}
+{{- $groups = concat $groups ($root.Files.Get . | fromYaml).groups }}
+{{- end }}
+spec: {{- dict "groups" $groups | toYaml | nindent 2 }}
 {{- end }}
 {{- if $wanted.dashboard }}
 ---

@@ -55,12 +55,17 @@ func membershipRules(clusterAPI bool) []rbacv1.PolicyRule {
 	return Rules("membership", "hub-member")
 }
 
+func providerPods(version string) Pods {
+	return Pods{
+		Registry: "${FLEETNET_IMAGE_REGISTRY:=" + DefaultRegistry + "}", Tag: version,
+		// A management cluster often has no workers.
+		Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}},
+	}
+}
+
 // Components returns the add-on provider as clusterctl installs it.
 func Components(version string) Objects {
-	pods := Pods{Registry: "${FLEETNET_IMAGE_REGISTRY:=" + DefaultRegistry + "}", Tag: version}
-	// A management cluster often has no workers.
-	pods.Tolerations = []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
-	objects := append(Namespace(HubNamespace), Hub{Namespace: HubNamespace, Pods: pods, ClusterAPI: true}.Objects()...)
+	objects := append(Namespace(HubNamespace), Hub{Namespace: HubNamespace, Pods: providerPods(version), ClusterAPI: true}.Objects()...)
 	for _, object := range objects {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"cluster.x-k8s.io/provider": "addon-" + Product}))
 	}

@@ -178,13 +178,7 @@ func (m Member) mcs() []runtime.Object {
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: CloudConfigMap}},
 		})
 		if !m.CloudConfig.ManagedIdentity {
-			// Projecting the token ourselves makes the workload identity webhook unnecessary.
-			token := &corev1.ServiceAccountTokenProjection{
-				Audience: tokenAudience(m.CloudConfig), ExpirationSeconds: new(int64(3600)), Path: path.Base(azureTokenFile),
-			}
-			agent.mount("azure-token", path.Dir(azureTokenFile), corev1.VolumeSource{
-				Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: token}}},
-			})
+			agent.mountAzureToken(tokenAudience(m.CloudConfig))
 		}
 	}
 	agent.args = append(agent.args, m.MCSArgs...)

@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -69,6 +70,14 @@ func (w *workload) clusterMeta(suffix string) metav1.ObjectMeta {
 func (w *workload) mount(name, path string, source corev1.VolumeSource) {
 	w.volumes = append(w.volumes, corev1.Volume{Name: name, VolumeSource: source})
 	w.mounts = append(w.mounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: true})
+}
+
+// mountAzureToken projects the token ourselves, which makes the workload identity webhook unnecessary.
+func (w *workload) mountAzureToken(audience string) {
+	token := &corev1.ServiceAccountTokenProjection{Audience: audience, ExpirationSeconds: new(int64(3600)), Path: path.Base(azureTokenFile)}
+	w.mount("azure-token", path.Dir(azureTokenFile), corev1.VolumeSource{
+		Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: token}}},
+	})
 }
 
 func (w *workload) objects() []runtime.Object {

@@ -72,6 +72,18 @@ tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
 		"hub with Cluster API": {
 			"hub", podValues + "clusterAPI: {enabled: true}", manifests.Hub{Namespace: "somewhere", Pods: custom, ClusterAPI: true}.Objects(),
 		},
+		"hub with Traffic Manager": {
+			"hub", "trafficManager: {enabled: true, cloud: AzureChinaCloud, subscriptionID: s, tenantID: t, clientID: c}",
+			append(manifests.Hub{Namespace: "somewhere", Pods: plain}.Objects(), manifests.TrafficManager{
+				Namespace: "somewhere", Pods: plain,
+				Identity: manifests.WorkloadIdentity{Cloud: "AzureChinaCloud", SubscriptionID: "s", TenantID: "t", ClientID: "c"},
+			}.Objects()...),
+		},
+		"hub with Traffic Manager and a Secret": {
+			"hub", podValues + "trafficManager: {enabled: true, cloudConfigSecret: azure}",
+			append(manifests.Hub{Namespace: "somewhere", Pods: custom}.Objects(),
+				manifests.TrafficManager{Namespace: "somewhere", Pods: custom, CloudConfigSecret: "azure"}.Objects()...),
+		},
 		"member with off unquoted": {"member", "memberName: a\nclustersetDNS: {mode: off}",
 			manifests.Member{Name: "a", Namespace: "somewhere", Pods: plain, StandardAPI: true, RenewToken: true}.Objects()},
 		"member with workload identity and DNS": {"member", podValues + `
@@ -130,6 +142,19 @@ func TestTheMemberChartNamesMistakes(t *testing.T) {
 		"memberName: a\nclustersetDNS: {mode: auto}\nstandardAPI: {enabled: false}": "needs standardAPI",
 	} {
 		_, err := helmWithValues(t, values, "template", inCheckout("charts", "fleetnet-member"))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %q: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestTheHubChartWantsOneIdentityForTrafficManager(t *testing.T) {
+	for values, want := range map[string]string{
+		"subscriptionID: s, tenantID: t":    "needs an Azure identity",
+		"clientID: c, cloudConfigSecret: s": "set either",
+		"cloud: Azure China":                "AzureChinaCloud",
+	} {
+		_, err := helmWithValues(t, "trafficManager: {enabled: true, "+values+"}", "template", inCheckout("charts", "fleetnet-hub"))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("with %q: got %v, want an error with %q", values, err, want)
 		}

@@ -44,7 +44,7 @@ func own(s settings, progress io.WriteCloser) error {
 	}
 	defer held.Close()
 
-	options := localfleet.Options{Members: s.members, ClusterAPI: true, Dir: s.dir, BinDir: s.binDir, Progress: progress}
+	options := localfleet.Options{Members: s.members, ClusterAPI: true, TrafficManager: true, Dir: s.dir, BinDir: s.binDir, Progress: progress}
 	fleet, err := localfleet.Start(ctx, options)
 	if err != nil {
 		return err
