@@ -19,7 +19,7 @@ of --context sees them. It names the first broken hop with its remedy, and then 
 
 For a Service with the import annotation, it follows the service that is imported.
 
-Run it in the cluster where calls fail. With --hub-context it also sees the other clusters' exports.`,
+Run it in the cluster where calls fail. With --hub-context it also sees the other clusters' exports, and Traffic Manager.`,
 		Example: `  kubectl fleetnet explain web -n shop
   kubectl fleetnet explain web -n shop --context east --hub-context hub`,
 		Args:              cobra.ExactArgs(1),
@@ -62,6 +62,9 @@ func (a *app) gather(ctx context.Context, arg string) (in explain.Input, err err
 	in.Hub, in.HubError = observed.ReadHub(ctx, hub, scope)
 	if errors.Is(in.HubError, observed.ErrNotAHub) || ctx.Err() != nil {
 		return in, in.HubError
+	}
+	if in.HubError == nil {
+		in.TrafficManager = observed.ReadTrafficManager(ctx, hub, in.Service.Namespace)
 	}
 	return in, nil
 }

@@ -22,6 +22,8 @@ type Input struct {
 	// Hub is nil if there is no hub context, or HubError says why it could not be read.
 	Hub      *observed.Hub
 	HubError error
+	// TrafficManager is what the hub has of it in the service's namespace.
+	TrafficManager observed.TrafficManager
 }
 
 type checker struct {
@@ -58,6 +60,7 @@ func Check(in Input) Report {
 	}{
 		{"Agents", c.agents}, {"Service", c.service}, {"Pods", c.pods}, {"Export", c.export}, {"Hub", c.hub}, {"Network", c.network},
 		{"Import", c.imported}, {"Slices", c.slices}, {"Fill", c.filledServices}, {"DNS", c.dns}, {"LoadBalancer", c.loadBalancers},
+		{"TrafficManager", c.trafficManager},
 	} {
 		hop := step.judge()
 		if hop.State == absent {

@@ -109,17 +109,22 @@ func ReadHub(ctx context.Context, hub *kube.Cluster, scope Scope) (*Hub, error) 
 		return nil, hub.Wrap(err)
 	}
 
-	// An earlier install may have left a lease in another namespace.
-	for _, lease := range leases.Items {
-		if seen := leaseOf(&lease, hub.Now()); !h.Net.Known || seen.Idle < h.Net.Idle {
-			h.Net = seen
-		}
-	}
+	h.Net = liveliest(leases.Items, hub.Now())
 	h.addExports(exports.Items, exported.Items)
 	h.addImports(imports.Items)
 	maps.DeleteFunc(h.Services, func(key types.NamespacedName, _ *HubService) bool { return !scope.has(key) })
 	h.addLags()
 	return h, nil
+}
+
+// liveliest chooses among a program's leases, since an earlier install may have left one in another namespace.
+func liveliest(leases []coordinationv1.Lease, now time.Time) (chosen Lease) {
+	for _, lease := range leases {
+		if seen := leaseOf(&lease, now); !chosen.Known || seen.Idle < chosen.Idle {
+			chosen = seen
+		}
+	}
+	return chosen
 }
 
 func (h *Hub) addLags() {
