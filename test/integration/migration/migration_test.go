@@ -58,6 +58,7 @@ func TestThePage(t *testing.T) {
 		{"a step that is out of order or aimed wrongly changes nothing", j.mistakes},
 		{"release takes only Azure's marks, and the old load balancers go on", j.release},
 		{"on the same hub the services work again, and one keeps its address", j.moveOnTheSameHub},
+		{"Traffic Manager is taken over in place", j.adoptTrafficManager},
 		{"the add-on manager no longer deletes the CRDs", j.addOnManager},
 		{"the way back restores the saved state, and keeps what is newer", j.goBack},
 		{"a managed fleet moves onto an empty hub", j.moveOntoANewHub},
@@ -76,9 +77,9 @@ func (j *journey) check(t *testing.T) {
 	before := j.state(t)
 	j.try(t, "check").must(t, stopped,
 		"STOP Dormant east: MultiClusterService shop/web it has no address now, and would get a public one",
-		"STOP NoController hub: TrafficManagerProfile shop/shop", "STOP NoController hub: TrafficManagerBackend shop/web",
+		"Note TrafficManager hub: TrafficManagerProfile shop/shop", "Note TrafficManager hub: TrafficManagerBackend shop/web",
 		"Note AddOnLabel west: CRDs multiclusterservices, serviceexports, serviceimports")
-	j.frozen(t, "save-and-release").must(t, refused, "nothing was changed", "STOP Dormant east")
+	j.try(t, "save-and-release").must(t, refused, "nothing was changed", "STOP Dormant east")
 	before.mustEqual(t, j.state(t))
 
 	private := client.RawPatch(types.MergePatchType,
@@ -90,25 +91,24 @@ func (j *journey) check(t *testing.T) {
 
 func (j *journey) mistakes(t *testing.T) {
 	before := j.state(t)
-	const release = "release --freeze-traffic-manager --backup early.json"
-	j.migrate(t, "save --freeze-traffic-manager --backup early.json"+wholeFleet).must(t, done)
+	const release = "release --backup early.json"
+	j.migrate(t, "save --backup early.json"+wholeFleet).must(t, done)
 	j.migrate(t, "save --backup early.json"+members).must(t, refused, "early.json exists")
 	j.migrate(t, release+wholeFleet).must(t, refused, "hub-net-controller-manager still runs")
 	j.run(t, "stop")
 	j.migrate(t, release+" --hub-context west --member-contexts hub,east").must(t, refused, "west is not the hub")
 	j.migrate(t, release+" --hub-context hub --member-contexts west").must(t, refused, "also has the cluster east")
 	j.migrate(t, release+members).must(t, refused, "also has the cluster hub")
-	j.migrate(t, "save --freeze-traffic-manager --backup part.json --hub-context hub --member-contexts west").must(t, done)
+	j.migrate(t, "save --backup part.json --hub-context hub --member-contexts west").must(t, done)
 	j.migrate(t, release+" --backup part.json --hub-context hub --member-contexts west").must(t, refused, "has 2 members (east, west)")
 	j.migrate(t, release+" --member-contexts new-hub").must(t, refused, "the backup does not have this cluster")
-	j.migrate(t, "release --backup early.json"+wholeFleet).must(t, refused, "STOP NoController")
 	j.try(t, "cleanup").must(t, refused, "fleetnet is not installed")
 	before.mustEqual(t, j.state(t))
 }
 
 func (j *journey) release(t *testing.T) {
 	j.saved = j.state(t)
-	j.frozen(t, "save-and-release").must(t, done, "hub: deleted 14 records")
+	j.try(t, "save-and-release").must(t, done, "hub: deleted 14 records")
 	released := j.state(t)
 	for key, object := range released {
 		metadata, _ := object["metadata"].(map[string]any)
@@ -120,17 +120,17 @@ func (j *journey) release(t *testing.T) {
 	equal(t, "the address that a MultiClusterService claims", j.west.address(t, "web"), "")
 	equal(t, "the old load balancer's address", j.west.derivedAddress(t, "web"), j.webAddress)
 	const profile = "hub TrafficManagerProfile shop/shop"
-	equal(t, "the frozen profile's status", released[profile]["status"], j.saved[profile]["status"])
+	equal(t, "the profile's status", released[profile]["status"], j.saved[profile]["status"])
 
-	j.migrate(t, "release --freeze-traffic-manager --backup fleet.json"+wholeFleet).must(t, done)
+	j.migrate(t, "release --backup fleet.json"+wholeFleet).must(t, done)
 	released.mustEqual(t, j.state(t))
-	j.migrate(t, "save --freeze-traffic-manager --backup late.json"+wholeFleet).must(t, refused, "has been released")
+	j.migrate(t, "save --backup late.json"+wholeFleet).must(t, refused, "has been released")
 }
 
 func (j *journey) moveOnTheSameHub(t *testing.T) {
 	j.run(t, "install")
 	j.west.awaitImport(t, "web", webPods...)
-	j.migrate(t, "release --freeze-traffic-manager --backup fleet.json"+wholeFleet).must(t, refused, "past this step")
+	j.migrate(t, "release --backup fleet.json"+wholeFleet).must(t, refused, "past this step")
 	// The old load balancer holds the IP, so the new one cannot be ready.
 	j.migrate(t, "cleanup"+members).must(t, stopped, "kept Service fleet-system/shop-web ("+j.webAddress+")")
 	equal(t, "the old load balancers' endpoints", j.west.endpoints(t, systemNamespace, nil), append(slices.Clone(webPods), "10.1.16.5"))
@@ -224,7 +224,7 @@ func (j *journey) onlyAzureIsLeft(t *testing.T) {
 }
 
 func (j *journey) moveOntoANewHub(t *testing.T) {
-	// The user has replaced the Traffic Manager objects. The address is still kept.
+	// The user has replaced the Traffic Manager objects with a profile of their own. The address is still kept.
 	fleettest.Must(t, errors.Join(
 		forceDelete(t.Context(), j.hub, "TrafficManagerBackend"),
 		forceDelete(t.Context(), j.hub, "TrafficManagerProfile"),

@@ -38,8 +38,9 @@ type publicIP struct {
 	SKU        map[string]string `json:"sku"`
 	Tags       map[string]string `json:"tags"`
 	Properties struct {
-		Address    string `json:"ipAddress,omitempty"`
-		Allocation string `json:"publicIPAllocationMethod"`
+		Address    string            `json:"ipAddress,omitempty"`
+		Allocation string            `json:"publicIPAllocationMethod"`
+		DNS        map[string]string `json:"dnsSettings,omitempty"`
 	} `json:"properties"`
 }
 
@@ -87,6 +88,9 @@ func (p *cloudProvider) attachIP(ctx context.Context, service *corev1.Service) (
 	if name == "" {
 		name = "kubernetes-a" + strings.ReplaceAll(string(service.UID), "-", "")
 		ip.Tags, ip.Properties.Allocation = map[string]string{tagService: key.String(), "k8s-azure-cluster-name": "kubernetes"}, "Static"
+		if label := service.Annotations["service.beta.kubernetes.io/azure-dns-label-name"]; label != "" {
+			ip.Properties.DNS = map[string]string{"domainNameLabel": label}
+		}
 		if err := fleet.Azure.Put(ctx, p.id("publicIPAddresses", name), ip); err != nil {
 			return "", err
 		}

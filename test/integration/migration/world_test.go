@@ -75,6 +75,7 @@ func newWorld(t *testing.T) *world {
 	fleettest.Ensure(t, w.hub, localfleet.Namespace("shop"))
 	fleettest.Must(t, deployAzure(ctx, w.hub, "hub-net-controller-manager"))
 	writeAzureObjects(t, w.hub, "hub")
+	w.writeAzureProfile(t)
 	startPods(t)
 	w.writeValues(t)
 	return w
@@ -96,13 +97,15 @@ func (w *world) writeValues(t *testing.T) {
 	fleettest.Must(t, err)
 	azureJSON, err := os.ReadFile(config.Path)
 	fleettest.Must(t, err)
-	fleettest.Ensure(t, w.west, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "cloud-config"}, Data: map[string][]byte{"azure.json": azureJSON},
-	})
+	for _, cluster := range []*localfleet.Cluster{w.west.Cluster, w.hub} {
+		fleettest.Ensure(t, cluster, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "cloud-config"}, Data: map[string][]byte{"azure.json": azureJSON},
+		})
+	}
 	toHub := fmt.Sprintf("hub: {secretName: hub-kubeconfig-secret, server: %q, certificateAuthority: %s}\n",
 		w.hub.Config.Host, base64.StdEncoding.EncodeToString(w.hub.Config.CAData))
 	for name, values := range map[string]string{
-		"hub.yaml":  "image: {registry: localhost/fleetnet}",
+		"hub.yaml":  "image: {registry: localhost/fleetnet}\ntrafficManager: {enabled: true, cloudConfigSecret: cloud-config}",
 		"west.yaml": toHub + "memberName: west\ncloudConfigSecret: cloud-config",
 		"east.yaml": toHub + "memberName: east",
 	} {

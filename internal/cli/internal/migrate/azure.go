@@ -32,8 +32,10 @@ const (
 
 var (
 	// userKinds are in the order in which to create them.
-	userKinds   = []string{kindServiceExport, kindServiceImport, kindMultiClusterService}
-	recordKinds = []string{"InternalServiceExport", "InternalServiceImport", "EndpointSliceExport", "EndpointSliceImport"}
+	userKinds = []string{kindServiceExport, kindServiceImport, kindMultiClusterService}
+	// trafficManagerKinds are on the hub. They keep their UIDs, from which their resources in Azure are named.
+	trafficManagerKinds = []string{"TrafficManagerProfile", "TrafficManagerBackend"}
+	recordKinds         = []string{"InternalServiceExport", "InternalServiceImport", "EndpointSliceExport", "EndpointSliceImport"}
 
 	// addOnLabels let the add-on manager of AKS delete a CRD, and so its objects, when the cluster leaves Azure's fleet.
 	addOnLabels = []string{"kubernetes.azure.com/managedby", "addonmanager.kubernetes.io/mode", "crd-installer.azurefleet.io/managed"}
@@ -43,10 +45,11 @@ var (
 
 // isSharedKind reports whether fleetnet has a controller for one of Azure's kinds.
 func isSharedKind(kind string) bool {
-	return slices.Contains(userKinds, kind) || slices.Contains(recordKinds, kind)
+	return slices.Contains(slices.Concat(userKinds, recordKinds, trafficManagerKinds), kind)
 }
 
-// isAzureFinalizer matches such as svc-export-cleanup and traffic-manager-profile-cleanup. fleetnet's own does not end so.
+// isAzureFinalizer matches such as svc-export-cleanup and traffic-manager-profile-cleanup. Of fleetnet's own, only
+// Traffic Manager's end so: they are Azure's, so that either product can clean up after the other.
 func isAzureFinalizer(finalizer string) bool {
 	return strings.HasPrefix(finalizer, group+"/") && strings.HasSuffix(finalizer, "-cleanup")
 }

@@ -97,7 +97,10 @@ func findings(s *Snapshot, freeze bool) []Finding {
 	for _, object := range s.Objects {
 		var ofObject []Finding
 		switch kind := object.GetKind(); {
-		case !isSharedKind(kind):
+		case slices.Contains(trafficManagerKinds, kind) && s.Hub && !freeze:
+			ofObject = []Finding{note("TrafficManager", "fleetnet takes it over in place once the hub's chart has trafficManager.enabled; "+
+				"until then it stays as it is in Azure")}
+		case !isSharedKind(kind) || slices.Contains(trafficManagerKinds, kind):
 			ofObject = []Finding{noController(freeze)}
 		case s.Hub || object.GetDeletionTimestamp() != nil:
 			// The hub only stores users' objects, for placement in the members.
@@ -135,7 +138,7 @@ func noController(freeze bool) Finding {
 	if freeze {
 		return note("NoController", "it stays as it is in Azure, and no longer follows the exports")
 	}
-	return blocker("NoController", "fleetnet has no controller for this kind. Replace it with an Azure "+
+	return blocker("NoController", "fleetnet has no controller for this kind in this cluster. Replace it with an Azure "+
 		"resource that you manage, and delete it; or, on a hub that you run, add --freeze-traffic-manager to leave it in Azure as it is")
 }
 

@@ -42,6 +42,9 @@ func TestCheckStopsWhatWouldChangeWhoIsCalled(t *testing.T) {
 		"dormant and private":             {object: mcs(internal + ": 'true'"), remarks: "Dormant"},
 		"dormant and public by choice":    {object: mcs(internal + ": 'false'"), remarks: "Dormant"},
 		"stored on the hub for placement": {object: mcs(""), onHub: true},
+		"Traffic Manager on the hub":      {object: "{kind: TrafficManagerProfile}", onHub: true, remarks: "TrafficManager"},
+		"Traffic Manager in a member":     {object: "{kind: TrafficManagerProfile}", stops: "NoController"},
+		"a kind that fleetnet lacks":      {object: "{kind: FrontDoorProfile}", onHub: true, stops: "NoController"},
 		"public against its annotation": {
 			object: mcs(providerInternal + ": 'true'"), served: true, stops: "BecomesInternal", remarks: "AnnotationsApply",
 		},

@@ -28,7 +28,9 @@ var (
 		remedy:   "scale it to zero or, in a managed fleet, wait until Azure has removed it",
 	}
 	fleetnetAgents = controllers{programs: []string{"member-net", "mcs"}, isFleetnet: true, remedy: "uninstall its chart, or let it leave"}
-	fleetnetHub    = controllers{programs: []string{"hub-net", "membership"}, isFleetnet: true, remedy: "uninstall its chart"}
+	fleetnetHub    = controllers{
+		programs: []string{"hub-net", "membership", "traffic-manager"}, isFleetnet: true, remedy: "uninstall its chart",
+	}
 )
 
 func (p controllers) has(object client.Object) bool {

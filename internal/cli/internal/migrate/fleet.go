@@ -24,7 +24,8 @@ type Fleet struct {
 	Members []*kube.Cluster
 	// DerivedNamespace has the derived Services of Azure's controllers, and AgentsNamespace has fleetnet's agents.
 	DerivedNamespace, AgentsNamespace string
-	// FreezeTrafficManager accepts that objects for which fleetnet has no controller are no longer kept up to date.
+	// FreezeTrafficManager accepts that Traffic Manager's objects, and any for which fleetnet has no controller,
+	// are no longer kept up to date.
 	FreezeTrafficManager bool
 	// Confirmed accepts the loss of addresses. Without it, CleanUp and Withdraw only say what they would delete.
 	Confirmed bool

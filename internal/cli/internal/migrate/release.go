@@ -80,8 +80,8 @@ func (c cluster) releaseObjects(ctx context.Context) (count int, _ error) {
 		if c.found.Hub && isHubRecord(object) {
 			continue
 		}
-		// The old address and conditions would pass for fleetnet's. A frozen object's status still says what is in Azure.
-		if isSharedKind(object.GetKind()) {
+		// The old address and conditions would pass for fleetnet's. Traffic Manager's status still says what is in Azure.
+		if slices.Contains(userKinds, object.GetKind()) {
 			if err := c.setStatus(ctx, object, nil); err != nil {
 				return count, err
 			}

@@ -89,7 +89,7 @@ metadata:
   name: web
   namespace: shop
   finalizers: [networking.fleet.azure.com/metrics-cleanup, networking.fleet.azure.com/traffic-manager-backend-cleanup]
-spec: {profile: {name: shop}, backend: {name: web}, weight: 1}
+spec: {profile: {name: shop}, backend: {name: web}, weight: 100}
 status:
   conditions: [{{ condition "Accepted" "True" "Accepted" }}]
 {{- end }}
@@ -100,8 +100,16 @@ status:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: {{ .Service }}, namespace: shop}
+metadata:
+  name: {{ .Service }}
+  namespace: shop
+  {{- if eq .Service "web" }}
+  annotations:
+    service.beta.kubernetes.io/azure-dns-label-name: web-{{ .Member }}
+    service.beta.kubernetes.io/azure-load-balancer-resource-group: MC_{{ .Member }}
+  {{- end }}
 spec:
+  type: {{ if eq .Service "web" }}LoadBalancer{{ else }}ClusterIP{{ end }}
   selector: {app: {{ .Service }}}
   ports: [{name: http, port: 80, targetPort: 8080}]
 ---
