@@ -77,7 +77,7 @@ func (w *warnings) show(ctx context.Context, service *corev1.Service, problems [
 
 func (w *warnings) record(ctx context.Context, service *corev1.Service, eventType string, problem conditions.Problem, now time.Time) error {
 	return w.live.Create(ctx, &eventsv1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, GenerateName: service.Name + "."},
+		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, GenerateName: service.Name + "-"},
 		Regarding:  corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID},
 		EventTime:  metav1.NewMicroTime(now), ReportingController: reporter, ReportingInstance: reporter,
 		Type: eventType, Action: "Import", Reason: problem.Reason, Note: conditions.EventNote(problem.Message),
