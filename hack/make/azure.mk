@@ -1,10 +1,10 @@
 .PHONY: test-azure bench-azure
 
-test-azure: ## Run the load balancer tests on a real subscription (AZURE_CONFIG=azure.json), or else its open questions on the fake
+test-azure: ## Run the load balancer and Traffic Manager tests on a real subscription (AZURE_CONFIG=azure.json), or else its open questions on the fake
 ifeq ($(AZURE_CONFIG),)
 	go test ./cloud/azure -run='^TestAzure' -count=1
 	@echo 'That was the fake. For Azure, set AZURE_CONFIG to a cloud config whose resourceGroup is empty and whose identity is Network Contributor there.'
-	@echo 'The tests create and delete VNets, load balancers and public IPs in that group, which costs money. See docs/load-balancers.md.'
+	@echo 'The tests create and delete VNets, load balancers, profiles and public IPs in that group, which costs money. See docs/load-balancers.md.'
 else
 	FLEETNET_TEST_AZURE_CONFIG='$(abspath $(AZURE_CONFIG))' FLEETNET_TEST_AZURE_MEMBER_CONFIG='$(abspath $(AZURE_MEMBER_CONFIG))' \
 		FLEETNET_TEST_AZURE_AKS_PODS='$(AZURE_AKS_PODS)' FLEETNET_TEST_AZURE_FOREIGN_PODS='$(AZURE_FOREIGN_PODS)' \
