@@ -36,6 +36,11 @@ func wantOnlyUsersObjects(t *testing.T, member *localfleet.Cluster, namespace st
 			t.Errorf("these remain: %+v", list)
 		}
 	}
+	var filled discoveryv1.EndpointSliceList
+	fleettest.Must(t, member.List(t.Context(), &filled, client.InNamespace(namespace), client.HasLabels{netv1alpha1.LabelFilledService}))
+	if len(filled.Items) > 0 {
+		t.Errorf("these slices of filled Services remain: %+v", filled.Items)
+	}
 }
 
 func TestLeaveLocallyReleasesLoadBalancersAndKeepsUsersObjects(t *testing.T) {
@@ -44,6 +49,7 @@ func TestLeaveLocallyReleasesLoadBalancersAndKeepsUsersObjects(t *testing.T) {
 	own.export(2, 1, "")
 	own.export(1, 1, "--standard")
 	own.imports(2)
+	plugin(t, "import web %s --name front", own.in(2)).must(t, done, "2 imported")
 	balanced.export(1, 1, "")
 	balanced.balances(2)
 	balanced.works(2, "in pod mode")

@@ -35,6 +35,8 @@ type checker struct {
 	name string
 	// fills are the filled Services to judge.
 	fills []*observed.Fill
+	// askedIsFilled is true if the name that the user asked about is one of theirs.
+	askedIsFilled bool
 }
 
 // Check judges every hop. The agents come first, because each later status is only as fresh as they are.
@@ -43,6 +45,7 @@ func Check(in Input) Report {
 	var fills []*observed.Fill
 	in.Service, fills = subject(in)
 	c := &checker{Input: in, local: in.Member.Service(in.Service), name: cmp.Or(in.Member.Name, in.Member.Context), fills: fills}
+	c.askedIsFilled = in.Member.Service(asked).Fill != nil
 	if in.Hub != nil {
 		c.shared = in.Hub.Service(in.Service)
 		if c.self = in.Hub.Member(in.Member.Name, in.Member.UID); c.self != nil {

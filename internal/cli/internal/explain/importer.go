@@ -133,7 +133,7 @@ func (c *checker) dns() Hop {
 	case dns.Status == nil:
 		return broken("DNSNotSetUp", fmt.Sprintf("CoreDNS does not know %s, so %s does not resolve", coredns.Zone, name),
 			"repeat kubectl fleetnet join with --clusterset-dns=auto, or set clustersetDNS.mode to auto in the chart's values or the FleetNetwork",
-		).warningIf(len(filled) > 0) // Callers have the filled Service's name.
+		).warningIf(c.askedIsFilled) // Its callers use the Service's own name.
 	case dns.Status.State != coredns.StateConfigured:
 		// A block that is in place keeps answering while a change to it is held up.
 		return broken("DNS"+string(dns.Status.State), dns.Status.Message,
