@@ -28,6 +28,7 @@ var (
 const (
 	editPeriod    = 500 * time.Millisecond
 	editsPerFault = 4
+	editsPerDrain = 10
 	// longestFault, in edit periods, is long enough for a member to go stale.
 	longestFault = 16
 	// patience covers a lost lease and the longest back-off, on a busy machine.
@@ -116,6 +117,7 @@ func (r *run) violation(format string, args ...any) {
 }
 
 func (r *run) applyAll() {
+	fleettest.Must(r, applyDrains(r.Context(), r.fleet, r.workload.draining()))
 	for _, s := range r.workload.services {
 		for member, cluster := range r.fleet.Members {
 			fleettest.Must(r, s.apply(r.Context(), member, cluster))
@@ -143,6 +145,13 @@ func (r *run) round(standing *obstacle) {
 		for _, member := range changed {
 			work.add(s.name+" in "+memberName(member), func(ctx context.Context) error {
 				return localfleet.Poll(ctx, patience, func(ctx context.Context) error { return s.apply(ctx, member, r.fleet.Members[member]) })
+			})
+		}
+		if r.random.IntN(editsPerDrain) == 0 {
+			draining := r.workload.toggleDrain()
+			r.note("the members' drains become %v", draining)
+			work.add("drains", func(ctx context.Context) error {
+				return localfleet.Poll(ctx, patience, func(ctx context.Context) error { return applyDrains(ctx, r.fleet, draining) })
 			})
 		}
 		if step%editsPerFault == 0 {

@@ -30,6 +30,9 @@ func (r *run) guard() (stop func()) {
 	anchored := slices.DeleteFunc(slices.Clone(r.workload.services), func(s service) bool { return s.anchor == noAnchor })
 	for _, member := range r.fleet.Members {
 		watchers.Go(func() { follow(ctx, member, &discoveryv1.EndpointSliceList{}, r.neverEmpty(member.Name, anchored)) })
+		watchers.Go(func() {
+			follow(ctx, member, &discoveryv1.EndpointSliceList{}, r.frontsNeverEmpty(member.Name, anchored))
+		})
 		watchers.Go(func() { follow(ctx, member, &corev1.ServiceList{}, r.sameClusterIPs(member.Name, anchored)) })
 		watchers.Go(func() { follow(ctx, member, &netv1alpha1.MultiClusterServiceList{}, r.addressesStay(member.Name)) })
 	}

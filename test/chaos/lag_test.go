@@ -108,6 +108,9 @@ const (
 // reportOn returns the reason that the user is given for a subject's lag, or "".
 func (r *run) reportOn(s subject, since time.Time) string {
 	member := r.fleet.Members[slices.IndexFunc(r.fleet.Members, func(m *localfleet.Member) bool { return m.Name == s.member })]
+	if s.layer == inFill {
+		return warningOnFills(r.Context(), member, s.service)
+	}
 	reason, hasObject := faultOn(r.Context(), member, s.service, usersKinds[s.layer])
 	if hasObject {
 		return reason

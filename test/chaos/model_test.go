@@ -38,6 +38,10 @@ type part struct {
 	consumers []string
 
 	imports, balances bool
+	// fillsOwn puts the import annotation on the member's own Service. HasFront adds one without a
+	// selector, which takes the pods of frontClusters, or of all if that is empty.
+	fillsOwn, hasFront bool
+	frontClusters      []string
 }
 
 type service struct {
@@ -51,7 +55,10 @@ type service struct {
 	// ready pod. Nobody stops importing such a service, so it must never be empty.
 	anchor   int
 	affinity string
+	minReady int
 	parts    [members]part
+	// draining is the same in every service: a drain is of a whole member.
+	draining [members]bool
 }
 
 const noAnchor = -1
@@ -84,38 +91,62 @@ func (s service) sources(importer int) (sources []int) {
 	return sources
 }
 
-// inService returns the sources that are not drained and have the best priority among those with ready pods for a port.
-func (s service) inService(importer, port int) []int {
-	able := slices.DeleteFunc(s.sources(importer), func(member int) bool {
-		return s.parts[member].drained || len(s.parts[member].readyPods()) == 0 || !slices.Contains(s.parts[member].ports(), port)
+// able returns the candidates that could take calls to a port. A drained member is among them only if no other pod is ready.
+func (s service) able(candidates []int, port int, hasOtherPods bool) []int {
+	able := only(candidates, func(member int) bool {
+		p := s.parts[member]
+		return len(p.readyPods()) > 0 && (s.headless || !p.drained && slices.Contains(p.ports(), port))
 	})
+	if undrained := only(able, func(member int) bool { return !s.draining[member] }); len(undrained) > 0 || hasOtherPods {
+		return undrained
+	}
+	return able
+}
+
+// firstInLine returns the members before whom there are fewer ready pods than are needed.
+func (s service) firstInLine(able []int, needed int, rank func(member int) int) []int {
 	return only(able, func(member int) bool {
-		return !slices.ContainsFunc(able, func(other int) bool { return s.parts[other].priority < s.parts[member].priority })
+		ahead := 0
+		for _, other := range able {
+			if rank(other) < rank(member) {
+				ahead += len(s.parts[other].readyPods())
+			}
+		}
+		return ahead < needed
 	})
 }
 
-// called returns the members that get an importer's own calls to a port.
-func (s service) called(importer, port int) []int {
+func (s service) priority(member int) int {
+	if s.draining[member] {
+		return 1000
+	}
+	return s.parts[member].priority
+}
+
+// inService returns the sources whose priority gets a load balancer's calls to a port.
+func (s service) inService(importer, port int) []int {
+	return s.firstInLine(s.able(s.sources(importer), port, false), max(s.minReady, 1), s.priority)
+}
+
+// called returns the candidates that get an importer's own calls to a port, beside so many pods that nobody exports.
+func (s service) called(importer, port int, candidates []int, unexportedPods int) []int {
+	able, needed := s.able(candidates, port, unexportedPods > 0), max(s.minReady, 1)
 	if s.headless {
-		return s.sources(importer)
+		return able
 	}
-	all := s.inService(importer, port)
-	var preferences [][]int
-	switch s.affinity {
-	case "local":
-		preferences = [][]int{
-			only(all, func(member int) bool { return member == importer }),
-			only(all, func(member int) bool { return regions[member] == regions[importer] }),
+	if s.affinity == "local" {
+		needed -= unexportedPods
+	}
+	return s.firstInLine(able, needed, func(member int) int {
+		distance := 0
+		switch {
+		case s.affinity == "local" && regions[member] != regions[importer]:
+			distance = 2
+		case s.affinity == "local" && member != importer, s.affinity == "remote" && member == importer:
+			distance = 1
 		}
-	case "remote":
-		preferences = [][]int{only(all, func(member int) bool { return member != importer })}
-	}
-	for _, preferred := range preferences {
-		if len(preferred) > 0 {
-			return preferred
-		}
-	}
-	return all
+		return 10*s.priority(member) + distance
+	})
 }
 
 func only(all []int, keep func(int) bool) []int {
@@ -125,7 +156,7 @@ func only(all []int, keep func(int) bool) []int {
 // wantedImport lists, as facts, what an importer should hold.
 func (s service) wantedImport(importer int) (facts []fact) {
 	own := s.parts[importer]
-	if len(s.sources(importer)) == 0 || !s.standard && !own.imports && !own.balances {
+	if len(s.sources(importer)) == 0 || !s.standard && !own.imports && !own.balances && !own.fills() {
 		return nil
 	}
 	for _, p := range s.parts {
@@ -137,7 +168,7 @@ func (s service) wantedImport(importer int) (facts []fact) {
 	}
 	for _, member := range s.sources(importer) {
 		for _, port := range s.parts[member].ports() {
-			if !slices.Contains(s.called(importer, port), member) {
+			if !slices.Contains(s.called(importer, port, s.sources(importer), 0), member) {
 				continue
 			}
 			for _, ip := range s.parts[member].readyPods() {
@@ -155,8 +186,12 @@ func (s service) wantedPools(owner int) (facts []fact) {
 	}
 	for _, member := range s.sources(owner) {
 		for _, port := range s.parts[member].ports() {
+			inService := s.inService(owner, port)
+			regionHasOthers := slices.ContainsFunc(inService, func(other int) bool { return regions[other] == regions[member] })
+			// A drain leaves no regional address without pods.
+			up := slices.Contains(inService, member) || s.draining[member] && !s.parts[member].drained && !regionHasOthers
 			for _, ip := range s.parts[member].readyPods() {
-				facts = append(facts, poolFact(s.name, memberName(owner), regions[member], port, ip, slices.Contains(s.inService(owner, port), member)))
+				facts = append(facts, poolFact(s.name, memberName(owner), regions[member], port, ip, up))
 			}
 		}
 	}
@@ -188,6 +223,7 @@ type layer string
 
 const (
 	inImport layer = "import"
+	inFill   layer = "filled Services"
 	inPool   layer = "load balancer"
 	onHub    layer = "export"
 )

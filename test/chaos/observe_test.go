@@ -36,13 +36,14 @@ func differences(ctx context.Context, fleet *localfleet.Fleet, services []servic
 	want := sets.New[fact]()
 	for _, s := range services {
 		for member := range members {
-			want.Insert(slices.Concat(s.wantedImport(member), s.wantedPools(member), s.wantedRecords(member))...)
+			want.Insert(slices.Concat(s.wantedImport(member), s.wantedFills(member), s.wantedPools(member), s.wantedRecords(member))...)
 		}
 	}
 	facts, err := observeRecords(ctx, fleet)
 	for member := range members {
 		some, memberErr := observeImports(ctx, fleet.Members[member], member, services)
-		facts, err = append(facts, some...), errors.Join(err, memberErr)
+		filled, fillErr := observeFills(ctx, fleet.Members[member])
+		facts, err = slices.Concat(facts, some, filled), errors.Join(err, memberErr, fillErr)
 	}
 	backends, azureErr := observePools(ctx, fleet)
 	for _, b := range backends {

@@ -49,6 +49,7 @@ func (w *workload) add(s service, balancer int, exporters ...int) {
 		exports := slices.Contains(exporters, member)
 		s.parts[member] = part{
 			hasService: true, exported: exports, pods: []pod{w.newPod(member)}, imports: !s.standard, balances: member == balancer,
+			hasFront: s.frozen || w.random.IntN(2) == 0, fillsOwn: w.random.IntN(2) == 0,
 		}
 	}
 	w.services = append(w.services, s)
@@ -68,7 +69,8 @@ func (w *workload) edit() (_ service, changed []int, description string) {
 		if w.random.IntN(12) == 0 {
 			// On every export, so that the outcome does not depend on which is the oldest.
 			s.affinity = []string{"none", "local", "remote"}[w.random.IntN(3)]
-			return *s, []int{0, 1, 2}, fmt.Sprintf("%s gets affinity %s", s.name, s.affinity)
+			s.minReady = w.random.IntN(4)
+			return *s, []int{0, 1, 2}, fmt.Sprintf("%s gets affinity %s and min-ready %d", s.name, s.affinity, s.minReady)
 		}
 		after := *s
 		if after.parts[member] = w.changed(s.parts[member], member); after.allowed() {
@@ -91,7 +93,7 @@ func (w *workload) roll() {
 
 func (w *workload) changed(p part, member int) part {
 	p.pods = slices.Clone(p.pods)
-	switch choice := w.random.IntN(14); {
+	switch choice := w.random.IntN(17); {
 	case choice < 2 && len(p.pods) < maxPods, choice < 6 && len(p.pods) == 0:
 		p.pods = append(p.pods, w.newPod(member))
 	case choice < 3:
@@ -115,6 +117,12 @@ func (w *workload) changed(p part, member int) part {
 		p.consumers = [][]string{nil, nil, {memberName(w.random.IntN(members))}, {memberName(0), memberName(2)}}[w.random.IntN(4)]
 	case choice == 12:
 		p.imports = !p.imports
+	case choice == 13:
+		p.fillsOwn = !p.fillsOwn
+	case choice == 14:
+		p.hasFront = !p.hasFront || w.random.IntN(2) == 0
+	case choice == 15:
+		p.frontClusters = [][]string{nil, {memberName(w.random.IntN(members))}, {memberName(1), memberName(2)}}[w.random.IntN(3)]
 	default:
 		p.balances = !p.balances
 	}
@@ -142,11 +150,14 @@ func (s service) apply(ctx context.Context, member int, cluster *localfleet.Memb
 	p := s.parts[member]
 	var ports []corev1.ServicePort
 	for _, port := range p.ports() {
-		ports = append(ports, localfleet.Port("p"+strconv.Itoa(port), int32(port), int32(port+targetOffset)))
+		ports = append(ports, localfleet.Port(portName(port), int32(port), int32(port+targetOffset)))
 	}
 	local := localfleet.Service(namespace, s.name, ports...)
 	if s.headless {
 		local.Spec.ClusterIP = corev1.ClusterIPNone
+	}
+	if p.fillsOwn {
+		local.Annotations = map[string]string{prefix + "import": s.name}
 	}
 	slice := localfleet.EndpointSlice(local)
 	for _, pod := range p.pods {
@@ -166,7 +177,7 @@ func (s service) apply(ctx context.Context, member int, cluster *localfleet.Memb
 		}
 		return cluster.Ensure(ctx, object)
 	}
-	err := errors.Join(set(p.hasService, local), set(p.hasService, slice), set(p.exported, s.export(p)))
+	err := errors.Join(set(p.hasService, local), set(p.hasService, slice), set(p.exported, s.export(p)), set(p.hasFront, s.front(p)))
 	// Without a request of the user's, the ServiceImport is the MultiClusterService's to keep.
 	if p.imports || !p.balances {
 		err = errors.Join(err, set(p.imports, localfleet.ServiceImport(namespace, s.name)))
@@ -187,6 +198,9 @@ func (s service) export(p part) client.Object {
 	}
 	if s.affinity != "" {
 		annotations[prefix+"affinity"] = s.affinity
+	}
+	if s.minReady > 0 {
+		annotations[prefix+"min-ready"] = strconv.Itoa(s.minReady)
 	}
 	if len(p.consumers) > 0 {
 		annotations[prefix+"consumers"] = strings.Join(p.consumers, ",")
