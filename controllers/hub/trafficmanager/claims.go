@@ -11,6 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
@@ -29,7 +31,10 @@ type claim struct {
 	last netv1beta1.TrafficManagerEndpoint
 
 	// known is true if the cluster has a hub namespace. The rest is empty if it has none.
-	known, leaving, drained, stale bool
+	known, drained, stale bool
+	// A leaving member has been told to leave. A dropped one only has its hub namespace deleted,
+	// and a detached one its InternalMemberCluster. The old hub does both to the members of a fleet that has moved.
+	leaving, dropped, detached bool
 	// published is true if the member has told this hub whether it exports the service.
 	published   bool
 	groups      allowedGroups
@@ -104,7 +109,7 @@ func (p *pass) judge(ctx context.Context, b *backend, c claim) *candidate {
 	p.addMember(&c)
 	p.addExport(&c)
 	v := c.judge(readIP)
-	if v.action != remove || c.existing == nil {
+	if mayGo := v.action == remove || v.action == retire; !mayGo || c.existing == nil {
 		return &candidate{claim: c, verdict: v}
 	}
 	if err := p.confirm(ctx, b, c); err != nil {
@@ -120,8 +125,13 @@ func (p *pass) addMember(c *claim) {
 	if !known || namespace == nil {
 		return
 	}
-	c.known, c.leaving, c.drained, c.groups = true, member.Leaving, member.Draining, allowedGroupsOf(namespace, p.azure.Subscription())
-	c.stale = member.Membership != nil && hubrecovery.ViewOf(member.Membership).Stale
+	c.known, c.drained, c.groups = true, member.Draining, allowedGroupsOf(namespace, p.azure.Subscription())
+	_, c.leaving = namespace.Annotations[netv1alpha1.AnnotationLeaving]
+	c.dropped, c.detached = namespace.DeletionTimestamp != nil, member.Membership == nil
+	if !c.detached {
+		c.leaving = c.leaving || member.Membership.Spec.State == clusterv1beta1.ClusterStateLeave
+		c.stale = hubrecovery.ViewOf(member.Membership).Stale
+	}
 	unpublished := member.Attempted.Unpublished
 	isException := unpublished.Has(c.service, hubrecovery.Export) || unpublished.Has(c.service, hubrecovery.OldExport)
 	c.published = member.PublicationID != "" && !member.Attempted.Truncated && !isException

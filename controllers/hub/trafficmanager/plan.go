@@ -46,6 +46,11 @@ func plan(backends []backendPlan, endpoints []tm.Endpoint) [][]*wish {
 			w.want.Enabled = !foreignServes && !slices.ContainsFunc(all, w.givesWayTo)
 		}
 	}
+	for _, w := range all {
+		if w.action == retire && w.want != nil && !w.want.Enabled {
+			w.want = nil
+		}
+	}
 	for i, b := range backends {
 		shareWeight(b.weight, wishes[i])
 	}
@@ -64,7 +69,7 @@ func wishOf(c *candidate, endpoints []tm.Endpoint) *wish {
 	switch {
 	case c.action == serve && w.rival == "":
 		w.want = &tm.Endpoint{Name: c.name, PublicIP: c.publicIP, Enabled: true}
-	case c.action == keep && w.have != nil:
+	case (c.action == keep || c.action == retire) && w.have != nil:
 		w.want = &tm.Endpoint{Name: c.name, PublicIP: w.have.PublicIP, Enabled: true}
 	}
 	return w
@@ -74,7 +79,7 @@ func wishOf(c *candidate, endpoints []tm.Endpoint) *wish {
 func (w *wish) reluctance() (rank int) {
 	// A hub that has lost its data does not know why the endpoint was disabled.
 	disabledByFormerHub := w.record == nil && w.existing != nil && !w.existing.Enabled
-	if w.stale || disabledByFormerHub {
+	if w.stale || w.action == retire || disabledByFormerHub {
 		rank += 2
 	}
 	if w.drained {
@@ -87,7 +92,8 @@ func (w *wish) reluctance() (rank int) {
 // where every probe fails, as with a wrong path, Azure answers with all endpoints, and a drain must still work.
 func (w *wish) givesWayTo(other *wish) bool {
 	isInService := other.want != nil && other.have != nil && other.have.Enabled
-	return isInService && other.reluctance() < w.reluctance() &&
+	mayFollowIt := w.action == retire && other.detached
+	return isInService && !mayFollowIt && other.reluctance() < w.reluctance() &&
 		(other.seemsReady() || !w.seemsReady()) && (!other.failsProbe() || w.failsProbe())
 }
 

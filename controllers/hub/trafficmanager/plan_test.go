@@ -77,6 +77,8 @@ func TestWhereAProfileSettles(t *testing.T) {
 		stale      = func(c *candidate) { c.stale = true }
 		noPods     = func(c *candidate) { c.hasReadyPod = false }
 		unreported = func(c *candidate) { c.record, c.action = nil, keep }
+		retiring   = func(c *candidate) { c.record, c.action = nil, retire }
+		detached   = func(c *candidate) { c.detached = true }
 		remembered = func(c *candidate) { c.last.From.Weight = 400 }
 		has        = func(name string, weight int64) tm.Endpoint {
 			return tm.Endpoint{Name: name, PublicIP: ipID(name), Weight: max(weight, -weight), Enabled: weight > 0}
@@ -126,6 +128,17 @@ func TestWhereAProfileSettles(t *testing.T) {
 			world{backends: of500(exporter("a", 100), exporter("b", 0, unreported)), endpoints: []tm.Endpoint{has("a", 167), has("b", -334)}},
 			weights{"a": 500, "b": -334},
 		},
+		"a member that has gone loses its endpoint": {
+			world{backends: of500(exporter("a", 0, retiring), exporter("b", 0)), endpoints: []tm.Endpoint{has("a", 250), has("b", 250)}},
+			weights{"b": 500},
+		},
+		"but not while the whole fleet moves away": {
+			world{
+				backends:  of500(exporter("a", 0, retiring), exporter("b", 0, retiring), exporter("c", 0, detached)),
+				endpoints: []tm.Endpoint{has("a", 167), has("b", 167), has("c", 167)},
+			},
+			weights{"a": 167, "b": 167, "c": 167},
+		},
 		"two members can swap IPs": {
 			world{backends: of500(exporter("a", 0), exporter("b", 0)), endpoints: []tm.Endpoint{
 				{Name: "a", PublicIP: ipID("b"), Weight: 1, Enabled: true}, {Name: "b", PublicIP: ipID("a"), Weight: 1, Enabled: true},
@@ -153,15 +166,15 @@ func TestAnyProfileSettlesAndResolvesThroughout(t *testing.T) {
 			for range 1 + random.IntN(3) {
 				c := exporter(fmt.Sprint("member-", len(w.failing)), random.Int32N(1001))
 				c.drained, c.stale, c.hasReadyPod, w.failing[c.name] = oneIn(3), oneIn(4), !oneIn(4), oneIn(3)
-				c.action = []action{serve, serve, serve, keep, remove}[random.IntN(5)]
-				if c.action == keep && oneIn(2) {
+				c.action = []action{serve, serve, serve, keep, remove, retire}[random.IntN(6)]
+				if c.action != serve && oneIn(2) {
 					c.record = nil
 				}
 				exists := !oneIn(3)
 				if exists {
 					w.endpoints = append(w.endpoints, tm.Endpoint{Name: c.name, PublicIP: c.publicIP, Weight: 7, Enabled: !oneIn(3)})
 				}
-				b.candidates, hasServable = append(b.candidates, c), hasServable || c.action == serve || c.action == keep && exists
+				b.candidates, hasServable = append(b.candidates, c), hasServable || c.action == serve || c.action != remove && exists
 			}
 			w.backends = append(w.backends, b)
 		}

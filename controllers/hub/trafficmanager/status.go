@@ -159,7 +159,7 @@ func (w *wish) reason() netv1beta1.EndpointReason {
 		return netv1beta1.EndpointMemberDrained
 	case w.stale:
 		return netv1beta1.EndpointMemberStale
-	case w.action == keep && !w.finding.passing:
+	case w.action == retire, w.action == keep && !w.finding.passing:
 		return netv1beta1.EndpointUnconfirmed
 	}
 	return ""
@@ -170,7 +170,7 @@ func (o backendOutcome) findings() (findings []*finding) {
 		return []*finding{o.fault}
 	}
 	for _, w := range o.wishes {
-		if w.finding != nil {
+		if hasRetired := w.action == retire && w.want == nil; w.finding != nil && !hasRetired {
 			findings = append(findings, w.finding.about(w.cluster))
 		}
 		if w.rival != "" {

@@ -28,6 +28,8 @@ const (
 	keep action = iota
 	serve
 	remove
+	// retire is keep until another endpoint can serve, and then remove.
+	retire
 )
 
 type verdict struct {
@@ -50,8 +52,11 @@ type ipReader func(tm.PublicIPID, netip.Addr) (*tm.PublicIP, *finding)
 // judge removes an endpoint only on a member's positive word, or an administrator's.
 func (c claim) judge(readIP ipReader) verdict {
 	switch {
-	case c.leaving, !c.known && (c.wasKnown() || c.existing == nil):
+	case c.leaving, c.existing == nil && (c.dropped || !c.known):
 		return verdict{action: remove}
+	case c.dropped, !c.known && c.wasKnown():
+		return verdict{action: retire, finding: pendingf("it has gone from this hub without leaving, and no other endpoint can serve, so its " +
+			"endpoint is kept; if the fleet has moved, create the profile and the backend on the new hub")}
 	case !c.known:
 		return kept(pendingf("this hub does not know the cluster, so its endpoint is kept; join it, or delete the endpoint in Azure"))
 	}

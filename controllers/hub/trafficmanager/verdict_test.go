@@ -98,7 +98,8 @@ func TestVerdicts(t *testing.T) {
 		"leaving":                 {[]change{serving, unpublished, func(c *claim) { c.leaving = true }}, remove, ""},
 		"never known":             {[]change{serving, noExport, unknown}, keep, "does not know the cluster"},
 		"still not known":         {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberUnknown)}, keep, "does not know"},
-		"known once, and removed": {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberStale)}, remove, ""},
+		"known once, and removed": {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberStale)}, retire, "without leaving"},
+		"being removed":           {[]change{serving, func(c *claim) { c.dropped = true }}, retire, "without leaving"},
 		"speaking for another":    {[]change{func(c *claim) { c.cluster = "east" }}, remove, "speaks for"},
 		"not yet admitted":        {[]change{func(c *claim) { c.record.Status.Conditions = nil }}, keep, "waiting for hub-net"},
 		"refused by hub-net": {

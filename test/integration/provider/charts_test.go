@@ -160,3 +160,17 @@ func TestTheHubChartWantsOneIdentityForTrafficManager(t *testing.T) {
 		}
 	}
 }
+
+func TestClusterctlFillsInTheReleasesTrafficManager(t *testing.T) {
+	folder, err := repository()
+	fleettest.Must(t, err)
+	got := mustClusterctl(t, fleet.Hub, []string{"AZURE_SUBSCRIPTION_ID=s", "AZURE_TENANT_ID=t", "FLEETNET_TRAFFIC_MANAGER_CLIENT_ID=c"},
+		"generate", "yaml", "--from", filepath.Join(folder, "addon-fleetnet", release, "traffic-manager.yaml"))
+	want := manifests.TrafficManager{
+		Namespace: manifests.HubNamespace, Identity: manifests.WorkloadIdentity{SubscriptionID: "s", TenantID: "t", ClientID: "c"},
+		Pods: manifests.Pods{Tag: release, Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}}},
+	}
+	if diff := cmp.Diff(byName(t, want.Objects().YAML()), byName(t, []byte(got))); diff != "" {
+		t.Errorf("(-manifests +clusterctl):\n%s", diff)
+	}
+}

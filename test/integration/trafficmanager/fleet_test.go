@@ -10,8 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
 	fakeazure "github.com/fleetnet/fleetnet/test/fake-azure"
@@ -47,6 +49,7 @@ func TestWhatConcernsTheWholeFleet(t *testing.T) {
 		{"a 403 names the action, and blocks only the deletion of what made something", (*site).loseRights},
 		{"an emptied hub removes no endpoint until the members have published", (*site).emptyTheHub},
 		{"a member that leaves loses its endpoint", (*site).leave},
+		{"a hub that the fleet has moved away from keeps the endpoints", (*site).moveAway},
 	} {
 		if !t.Run(stage.name, func(t *testing.T) { s.T = t; stage.run(s) }) {
 			return
@@ -214,5 +217,30 @@ func (s *site) leave() {
 	annotateMember(s.T, east, netv1alpha1.AnnotationLeaving, "true")
 	s.awaitSettled(weights{west: 500})
 	annotateMember(s.T, east, netv1alpha1.AnnotationLeaving, "")
+	s.awaitSettled(weights{west: 167, east: 334})
+}
+
+// moveAway does what membership does on the old hub after clusterctl move. The members come back, for the other tests.
+func (s *site) moveAway() {
+	drop := func(m *localfleet.Member) {
+		fleettest.Delete(s, fleet.Hub, localfleet.Namespace(m.HubNamespace))
+		s.must(fleet.Hub.FinalizeNamespace(s.Context(), m.HubNamespace))
+	}
+	s.wantWrites(func() {
+		for _, m := range fleet.Members {
+			fleettest.Delete(s, fleet.Hub, &clusterv1beta1.InternalMemberCluster{
+				ObjectMeta: metav1.ObjectMeta{Namespace: m.HubNamespace, Name: m.Name},
+			})
+		}
+		// The controller sees these two kinds in no order, and in a move they are ten minutes apart.
+		s.writesOf(func() {})
+		for _, m := range fleet.Members {
+			drop(m)
+			s.awaitCondition(s.backend, "Accepted=Unknown Pending", m.Name+": it has gone from this hub without leaving")
+		}
+	})
+	s.must(fleet.Join(s.Context(), member(west)))
+	s.awaitSettled(weights{west: 500})
+	s.must(fleet.Join(s.Context(), member(east)))
 	s.awaitSettled(weights{west: 167, east: 334})
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -256,6 +259,14 @@ func TestItConvergesUnderSeededFaults(t *testing.T) {
 			s.awaitGone(s.profile)
 			if left := s.inAzure(); left.ID != "" {
 				t.Errorf("Azure still has %s", left.ID)
+			}
+
+			requests, err := fleet.Azure.Requests(t.Context())
+			s.must(err)
+			if !slices.ContainsFunc(requests, func(r fakeazure.Request) bool {
+				return r.IsWrite() && r.Status > http.StatusNotFound && strings.Contains(r.Path, string(s.profile.UID))
+			}) {
+				t.Error("no fault hit a write")
 			}
 		})
 	}
