@@ -93,7 +93,8 @@ func TestAzureKeepsAProfilesEndpointsThroughAnEdit(t *testing.T) {
 
 		wanted.Endpoints = []tm.Endpoint{endpoint}
 		if diff := cmp.Diff([]tm.Profile{wanted, wanted}, append(listed, *answer), cmpopts.EquateEmpty(), cmp.Comparer(strings.EqualFold),
-			cmpopts.IgnoreFields(tm.Profile{}, "ID", "DNSName"), cmpopts.IgnoreMapEntries(func(name, _ string) bool { return wanted.Tags[name] == "" }),
+			cmpopts.IgnoreFields(tm.Profile{}, "ID", "DNSName"),
+			cmpopts.IgnoreMapEntries(func(name, _ string) bool { return wanted.Tags[name] == "" }),
 			cmpopts.IgnoreFields(tm.Endpoint{}, "ID", "Target", "MonitorStatus")); diff != "" {
 			t.Errorf("(-written +listed and answered):\n%s", diff)
 		}
@@ -186,7 +187,8 @@ func TestAServicesIPIsFoundBesideTheNodesOrInTheGroupThatItNames(t *testing.T) {
 		address netip.Addr
 		want    tm.PublicIPID
 	}{{"", address, beside}, {fakeazure.LoadBalancerGroup, unlisted, elsewhere}} {
-		if got, err := e.driver.FindPublicIP(e.ctx, test.group, test.address); err != nil || !strings.EqualFold(got.String(), test.want.String()) {
+		got, err := e.driver.FindPublicIP(e.ctx, test.group, test.address)
+		if err != nil || !strings.EqualFold(got.String(), test.want.String()) {
 			t.Errorf("got %s and %v, want %s", got, err, test.want)
 		}
 	}

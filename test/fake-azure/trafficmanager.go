@@ -135,7 +135,8 @@ func (st *state) checkRoomFor(p *profile) error {
 	inSubscription := 0
 	for _, other := range st.profiles.rows {
 		if other.Properties.DNS.FQDN == p.Properties.DNS.FQDN {
-			return refuse(http.StatusConflict, "Conflict", "Domain name %s already exists. Please choose a different DNS prefix.", p.Properties.DNS.FQDN)
+			return refuse(http.StatusConflict, "Conflict",
+				"Domain name %s already exists. Please choose a different DNS prefix.", p.Properties.DNS.FQDN)
 		}
 		if within(other.ID, subscriptionOf(p.ID)) {
 			inSubscription++

@@ -163,7 +163,8 @@ func monitorOf(spec netv1beta1.TrafficManagerProfileSpec) tm.Monitor {
 	protocol, interval := ptr.Deref(config.Protocol, netv1beta1.MonitorProtocolHTTP), ptr.Deref(config.IntervalInSeconds, 30)
 	monitor := tm.Monitor{
 		Protocol: string(protocol), Port: ptr.Deref(config.Port, 80), IntervalSeconds: interval,
-		TimeoutSeconds: ptr.Deref(config.TimeoutInSeconds, min(10, interval-1)), ToleratedFailures: ptr.Deref(config.ToleratedNumberOfFailures, 3),
+		TimeoutSeconds:    ptr.Deref(config.TimeoutInSeconds, min(10, interval-1)),
+		ToleratedFailures: ptr.Deref(config.ToleratedNumberOfFailures, 3),
 	}
 	if protocol == netv1beta1.MonitorProtocolTCP {
 		return monitor // Azure refuses a path here, and the schema gives every object one.

@@ -99,7 +99,7 @@ func (c claim) judgeExport(readIP ipReader) verdict {
 	case frontend.ServiceType == "" && c.requestFailure != "":
 		return kept(pendingf("the hub cannot ask it for the Service's address: %s", c.requestFailure))
 	case frontend.ServiceType == "":
-		return kept(pendingf("waiting for its member-net to report the Service's address; v0.1.0 never does, so upgrade its agents if this lasts"))
+		return kept(pendingf("waiting for its member-net to report the Service's address; if this lasts, upgrade its agents beyond v0.1.0"))
 	case frontend.ServiceType != corev1.ServiceTypeLoadBalancer:
 		return unfit("its Service is of type %s; make it a LoadBalancer, with the annotation %s", frontend.ServiceType, tm.AnnotationDNSLabel)
 	case c.record.Spec.Exposure.Internal || address.IsValid() && !isPublic:

@@ -168,7 +168,9 @@ func TestClusterctlFillsInTheReleasesTrafficManager(t *testing.T) {
 		"generate", "yaml", "--from", filepath.Join(folder, "addon-fleetnet", release, "traffic-manager.yaml"))
 	want := manifests.TrafficManager{
 		Namespace: manifests.HubNamespace, Identity: manifests.WorkloadIdentity{SubscriptionID: "s", TenantID: "t", ClientID: "c"},
-		Pods: manifests.Pods{Tag: release, Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}}},
+		Pods: manifests.Pods{
+			Tag: release, Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}},
+		},
 	}
 	if diff := cmp.Diff(byName(t, want.Objects().YAML()), byName(t, []byte(got))); diff != "" {
 		t.Errorf("(-manifests +clusterctl):\n%s", diff)

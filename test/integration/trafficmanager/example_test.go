@@ -27,7 +27,8 @@ func TestTheExample(t *testing.T) {
 	ip, err := member(west).ProvideLoadBalancer(t.Context(), service)
 	s.must(err)
 	s.awaitCondition(s.newBackend("hello", 0), "Accepted=True Accepted")
-	if answers, err := fleet.Azure.Lookup(t.Context(), s.namespace+"-hello.trafficmanager.net", 1); err != nil || answers[0].Address != ip.Address {
+	answers, err := fleet.Azure.Lookup(t.Context(), s.namespace+"-hello.trafficmanager.net", 1)
+	if err != nil || answers[0].Address != ip.Address {
 		t.Errorf("the name resolves to %v (%v), want %s", answers, err, ip.Address)
 	}
 }

@@ -66,7 +66,8 @@ func (s *site) restarts() {
 	})
 	writes, err := fleet.WritesSince(mark)
 	s.must(err)
-	if writes = writes.WithoutUpkeep().Where(func(w localfleet.Write) bool { return w.Resource != "internalmemberclusters" }); len(writes) > 0 {
+	writes = writes.WithoutUpkeep().Where(func(w localfleet.Write) bool { return w.Resource != "internalmemberclusters" })
+	if len(writes) > 0 {
 		s.Errorf("the programs wrote:\n%s", writes)
 	}
 }

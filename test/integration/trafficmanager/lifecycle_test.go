@@ -80,7 +80,7 @@ func TestEditingAProfileLosesNoEndpoint(t *testing.T) {
 	t.Parallel()
 	s := servingSite(t)
 	for _, edit := range []struct{ config, want string }{
-		{`{"intervalInSeconds": 10, "path": "healthz", "customHeaders": [{"name": "Host", "value": "a"}]}`, "{HTTP /healthz 80 10 9 [{Host a}] []}"},
+		{`{"intervalInSeconds": 10, "path": "up", "customHeaders": [{"name": "Host", "value": "a"}]}`, "{HTTP /up 80 10 9 [{Host a}] []}"},
 		{`{"protocol": "TCP"}`, "{TCP  80 10 9 [] []}"},
 		{`null`, "{HTTP / 80 30 10 [] []}"},
 	} {

@@ -22,7 +22,9 @@ func TestAnUnfitExportIsNamedAndTheOthersAreServed(t *testing.T) {
 	for remedy, spoil := range map[string]func(*corev1.Service){
 		"has no DNS label; give the Service the annotation " + labelKey: func(s *corev1.Service) { s.Annotations[labelKey] = "" },
 		"is of type ClusterIP; make it a LoadBalancer":                  func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeClusterIP },
-		"has an internal address":                                       func(s *corev1.Service) { s.Annotations[servicePrefix+"azure-load-balancer-internal"] = "true" },
+		"has an internal address": func(s *corev1.Service) {
+			s.Annotations[servicePrefix+"azure-load-balancer-internal"] = "true"
+		},
 		"it is not in resource group fleet-network; name its group": func(s *corev1.Service) {
 			s.Annotations[servicePrefix+"azure-load-balancer-resource-group"] = fakeazure.NetworkGroup
 		},
