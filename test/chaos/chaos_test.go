@@ -54,7 +54,8 @@ func TestChaos(t *testing.T) {
 	fleet := fleettest.Start(t, localfleet.Options{
 		Members: members, Heartbeat: time.Second, DeclarePodRanges: true,
 		Flags: map[localfleet.Program][]string{
-			localfleet.HubNet: {elect, "-v=1"}, localfleet.MemberNet: {elect, "-v=1"}, localfleet.MCS: {elect, "-v=1", "--azure-resync-period=5s"},
+			localfleet.HubNet: {elect, "-v=1"}, localfleet.MemberNet: {elect, "-v=1", "--companion-grace=2s"},
+			localfleet.MCS:       {elect, "-v=1", "--azure-resync-period=5s"},
 			localfleet.APIServer: {"--enable-priority-and-fairness=true"},
 		},
 	})
@@ -68,6 +69,7 @@ func TestChaos(t *testing.T) {
 	for _, member := range fleet.Members {
 		fleettest.Ensure(t, member, localfleet.Namespace(namespace))
 	}
+	r.registerNodes()
 	r.applyAll()
 	r.converge()
 

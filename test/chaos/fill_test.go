@@ -31,9 +31,10 @@ func (s service) wantedFills(importer int) (facts []fact) {
 	own, sources := s.parts[importer], s.sources(importer)
 	add := func(name string, port int, called []int) {
 		for _, member := range called {
-			for _, ip := range s.parts[member].readyPods() {
+			ips, target := s.targets(importer, member, port)
+			for _, ip := range ips {
 				if slices.Contains(s.parts[member].ports(), port) {
-					facts = append(facts, fillFact(name, memberName(importer), portName(port), ip, port+targetOffset))
+					facts = append(facts, fillFact(name, memberName(importer), portName(port), ip, target))
 				}
 			}
 		}

@@ -72,7 +72,7 @@ func (r *run) neverEmpty(member string, anchored []service) func(map[string]*dis
 func sourcesOf(service string, imported map[string]*discoveryv1.EndpointSlice) (sources, serving sets.Set[string]) {
 	sources, serving = sets.New[string](), sets.New[string]()
 	for _, slice := range imported {
-		hasMainPort := slices.ContainsFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return *p.Port == mainPort+targetOffset })
+		hasMainPort := slices.ContainsFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return *p.Name == portName(mainPort) })
 		if slice.Labels[labelImport] != service || !hasMainPort {
 			continue
 		}

@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,8 +44,9 @@ func (r *run) endure(roundBegan time.Time, obstacles ...*obstacle) {
 		stillSilent := map[subject]time.Time{}
 		reported = nil
 		for s, lag := range lags {
-			reason := r.reportOn(s, roundBegan)
-			if !touched(s, obstacles) {
+			held := r.heldByExporter(r.Context(), s.service)
+			reason := cmp.Or(r.reportOn(s, roundBegan), held)
+			if !touched(s, obstacles) && held == "" {
 				unsettled = append(unsettled, fmt.Errorf("no obstacle touches %s, but it does not follow: %w", s, lag))
 			} else if reason != "" {
 				reported = append(reported, fmt.Sprintf("%s (%s)", s, reason))

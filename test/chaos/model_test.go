@@ -23,8 +23,8 @@ const (
 )
 
 type pod struct {
-	ip    string
-	ready bool
+	ip, node string
+	ready    bool
 }
 
 // part is what one member has of a service.
@@ -32,8 +32,10 @@ type part struct {
 	hasService, exported, hasExtraPort bool
 	pods                               []pod
 
-	priority int
-	drained  bool
+	// overNodes exports nodes in the place of pods.
+	overNodes bool
+	priority  int
+	drained   bool
 	// consumers is empty for all.
 	consumers []string
 
@@ -51,6 +53,9 @@ type service struct {
 	public bool
 	// frozen services are never edited.
 	frozen bool
+	// switches is true if the exports change between pods and nodes. NodePortOffset leads from a port to its node port.
+	switches       bool
+	nodePortOffset int
 	// anchor, unless it is noAnchor, is a member that always offers everyone a
 	// ready pod. Nobody stops importing such a service, so it must never be empty.
 	anchor   int
@@ -79,6 +84,27 @@ func (p part) readyPods() (ips []string) {
 		}
 	}
 	return ips
+}
+
+// published returns the ready addresses that an exporter gives other clusters and all load balancers.
+func (p part) published() (ips []string) {
+	if !p.overNodes {
+		return p.readyPods()
+	}
+	for _, pod := range p.pods {
+		if pod.ready && !slices.Contains(ips, pod.node) {
+			ips = append(ips, pod.node)
+		}
+	}
+	return ips
+}
+
+// targets returns where an importer sends the calls to a port that go to an exporter. It calls its own pods directly.
+func (s service) targets(importer, exporter, port int) (ips []string, target int) {
+	if p := s.parts[exporter]; p.overNodes && exporter != importer {
+		return p.published(), port + s.nodePortOffset
+	}
+	return s.parts[exporter].readyPods(), port + targetOffset
 }
 
 // sources returns the members whose pods an importer may see.
@@ -171,8 +197,9 @@ func (s service) wantedImport(importer int) (facts []fact) {
 			if !slices.Contains(s.called(importer, port, s.sources(importer), 0), member) {
 				continue
 			}
-			for _, ip := range s.parts[member].readyPods() {
-				facts = append(facts, routeFact(s.name, importer, port, ip, port+targetOffset))
+			ips, target := s.targets(importer, member, port)
+			for _, ip := range ips {
+				facts = append(facts, routeFact(s.name, importer, port, ip, target))
 			}
 		}
 	}
@@ -190,7 +217,7 @@ func (s service) wantedPools(owner int) (facts []fact) {
 			regionHasOthers := slices.ContainsFunc(inService, func(other int) bool { return regions[other] == regions[member] })
 			// A drain leaves no regional address without pods.
 			up := slices.Contains(inService, member) || s.draining[member] && !s.parts[member].drained && !regionHasOthers
-			for _, ip := range s.parts[member].readyPods() {
+			for _, ip := range s.parts[member].published() {
 				facts = append(facts, poolFact(s.name, memberName(owner), regions[member], port, ip, up))
 			}
 		}

@@ -29,15 +29,18 @@ type workload struct {
 	random   *rand.Rand
 	fleet    *localfleet.Fleet
 	services []service
+	// nodes has the addresses of each member's nodes.
+	nodes [members][]string
 }
 
 func newWorkload(random *rand.Rand, fleet *localfleet.Fleet) *workload {
 	w := &workload{random: random, fleet: fleet}
+	w.addNodes()
 	w.add(service{name: "steady", frozen: true, public: true, anchor: 1}, 0, 1, 2)
 	w.add(service{name: "solo", frozen: true, anchor: 2}, 1, 2)
-	w.add(service{name: "anchored", public: true, anchor: random.IntN(members)}, 2, 0, 1, 2)
+	w.add(service{name: "anchored", switches: true, public: true, anchor: random.IntN(members)}, 2, 0, 1, 2)
 	w.add(service{name: "standard", standard: true, anchor: random.IntN(members)}, noBalancer, 0, 1, 2)
-	w.add(service{name: "free", anchor: noAnchor}, 0, 0, 2)
+	w.add(service{name: "free", switches: true, anchor: noAnchor}, 0, 0, 2)
 	w.add(service{name: "headless", standard: true, headless: true, anchor: noAnchor}, noBalancer, 1)
 	return w
 }
@@ -52,11 +55,17 @@ func (w *workload) add(s service, balancer int, exporters ...int) {
 			hasFront: s.frozen || w.random.IntN(2) == 0, fillsOwn: w.random.IntN(2) == 0,
 		}
 	}
+	s.nodePortOffset = 30000 - mainPort + 2*len(w.services)
+	for _, region := range slices.Compact(slices.Clone(regions[:])) {
+		if !s.headless && w.random.IntN(2) == 0 {
+			s.switchKind(region)
+		}
+	}
 	w.services = append(w.services, s)
 }
 
 func (w *workload) newPod(member int) pod {
-	return pod{ip: w.fleet.Members[member].NewPodIP(), ready: true}
+	return pod{ip: w.fleet.Members[member].NewPodIP(), node: w.nodes[member][w.random.IntN(nodesPerMember)], ready: true}
 }
 
 // edit changes one service, and returns it with the members that must be told.
@@ -71,6 +80,10 @@ func (w *workload) edit() (_ service, changed []int, description string) {
 			s.affinity = []string{"none", "local", "remote"}[w.random.IntN(3)]
 			s.minReady = w.random.IntN(4)
 			return *s, []int{0, 1, 2}, fmt.Sprintf("%s gets affinity %s and min-ready %d", s.name, s.affinity, s.minReady)
+		}
+		if s.switches && w.random.IntN(5) == 0 {
+			changed = s.switchKind(regions[member])
+			return *s, changed, fmt.Sprintf("%s in %s exports nodes: %t", s.name, regions[member], s.parts[member].overNodes)
 		}
 		after := *s
 		if after.parts[member] = w.changed(s.parts[member], member); after.allowed() {
@@ -162,7 +175,8 @@ func (s service) apply(ctx context.Context, member int, cluster *localfleet.Memb
 	slice := localfleet.EndpointSlice(local)
 	for _, pod := range p.pods {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{pod.ip}, Conditions: discoveryv1.EndpointConditions{Ready: &pod.ready, Serving: &pod.ready},
+			Addresses: []string{pod.ip}, NodeName: new(nodeName(pod.node)),
+			Conditions: discoveryv1.EndpointConditions{Ready: &pod.ready, Serving: &pod.ready},
 		})
 	}
 	balancer := localfleet.MultiClusterService(namespace, s.name)
@@ -193,6 +207,9 @@ func (s service) apply(ctx context.Context, member int, cluster *localfleet.Memb
 
 func (s service) export(p part) client.Object {
 	annotations := map[string]string{prefix + "priority": strconv.Itoa(p.priority)}
+	if p.overNodes {
+		annotations[prefix+"endpoints"], annotations[prefix+"node-ports"] = "nodes", s.nodePortsAnnotation()
+	}
 	if p.drained {
 		annotations[prefix+"weight"] = "0"
 	}
