@@ -71,7 +71,8 @@ func TestOneAddressReachesTheNodesOfTwoVNetsAndOpensOnlyTheirNodePort(t *testing
 		var opened []string
 		for _, rule := range group.Properties.SecurityRules {
 			p := rule.Properties
-			opened = append(opened, join(p.DestinationAddressPrefix, p.DestinationAddressPrefixes), join(p.DestinationPortRange, p.DestinationPortRanges))
+			opened = append(opened, join(p.DestinationAddressPrefix, p.DestinationAddressPrefixes),
+				join(p.DestinationPortRange, p.DestinationPortRanges))
 		}
 		if !slices.Equal(opened, []string{nodes.Nodes[0][0], "31080"}) {
 			t.Errorf("%s opens %v", nodes.SecurityGroup, opened)

@@ -83,7 +83,9 @@ func (r *reconciler) create(ctx context.Context, m *memory, export state.Export,
 }
 
 // write creates or updates the companion, with other node ports for as long as the API server refuses one.
-func (r *reconciler) write(ctx context.Context, m *memory, export state.Export, existing, service *corev1.Service) (*corev1.Service, error) {
+func (r *reconciler) write(
+	ctx context.Context, m *memory, export state.Export, existing, service *corev1.Service,
+) (*corev1.Service, error) {
 	var ports []int32
 	for _, port := range service.Spec.Ports {
 		ports = append(ports, port.Port)

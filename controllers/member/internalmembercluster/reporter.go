@@ -48,8 +48,8 @@ func (r *Reporter) Left() bool {
 		return false
 	}
 	requests := slices.ContainsFunc(hub.Imports.All(), func(record *netv1alpha1.InternalServiceImport) bool { return !record.Spec.Offer })
-	hasLocalObjects := len(r.Member.ImportsWithLocalObjects())+len(r.Member.ServicesWithFillSlices())+len(r.Member.ServicesWithCompanions()) > 0
-	return !requests && len(hub.Exports.All()) == 0 && len(hub.SliceExports.All()) == 0 && !hasLocalObjects
+	local := slices.Concat(r.Member.ImportsWithLocalObjects(), r.Member.ServicesWithFillSlices(), r.Member.ServicesWithCompanions())
+	return !requests && len(hub.Exports.All()) == 0 && len(hub.SliceExports.All()) == 0 && len(local) == 0
 }
 
 // Publish returns once this cluster has tried to give the hub all of its exports, and to remove any others.

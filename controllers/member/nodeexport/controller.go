@@ -85,7 +85,8 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 
 // publish removes records last, since a node or a port may have moved to another.
 func publish(
-	ctx context.Context, hub *state.Hub, pass failedwrites.Pass[types.NamespacedName], export state.Export, specs []*netv1alpha1.EndpointSliceSpec,
+	ctx context.Context, hub *state.Hub, pass failedwrites.Pass[types.NamespacedName], export state.Export,
+	specs []*netv1alpha1.EndpointSliceSpec,
 ) error {
 	var writes loop.Writes
 	unwanted := hub.NodeRecords(export.Key)

@@ -12,7 +12,7 @@ import (
 	"github.com/fleetnet/fleetnet/internal/rules/admission"
 )
 
-// LabelPodSubnet, on an AKS node, names the subnet of the VNet that its pods get their addresses from.
+// LabelPodSubnet names the subnet of the VNet that an AKS node's pods get their addresses from.
 const LabelPodSubnet = "kubernetes.azure.com/podnetwork-subnet"
 
 // Survey is what a cluster shows of its pod network, other than on its nodes.

@@ -43,6 +43,20 @@ func wantOnlyUsersObjects(t *testing.T, member *localfleet.Cluster, namespace st
 	}
 }
 
+func hasCompanionObjects(t *testing.T, member *localfleet.Cluster, namespace string, want int) func() error {
+	return func() error {
+		got := 0
+		for _, list := range []client.ObjectList{&corev1.ServiceList{}, &discoveryv1.EndpointSliceList{}} {
+			fleettest.Must(t, member.List(t.Context(), list, client.InNamespace(namespace), client.HasLabels{netv1alpha1.LabelCompanionOf}))
+			got += meta.LenList(list)
+		}
+		if got != want {
+			return fmt.Errorf("there are %d companions and slices of theirs, want %d", got, want)
+		}
+		return nil
+	}
+}
+
 func TestLeaveLocallyReleasesLoadBalancersAndKeepsUsersObjects(t *testing.T) {
 	ctx, member := t.Context(), fleet.Member(2)
 	own, balanced := newApp(t, 1, 2), newApp(t, 1, 2)
@@ -54,6 +68,15 @@ func TestLeaveLocallyReleasesLoadBalancersAndKeepsUsersObjects(t *testing.T) {
 	balanced.balances(2)
 	balanced.works(2, "in pod mode")
 	own.names(2, "DNS", "go to 2 ready")
+	overNodes := newApp(t, 2)
+	overNodes.run(2, 1)
+	ofNodes := localfleet.ServiceExport(overNodes.namespace, "web")
+	ofNodes.Annotations = map[string]string{netv1alpha1.AnnotationEndpoints: "nodes"}
+	// The companion gets a copy of a slice that Kubernetes did not make.
+	byHand := localfleet.EndpointSlice(localfleet.Service(overNodes.namespace, "web"))
+	byHand.Name, byHand.Labels[discoveryv1.LabelManagedBy] = "by-hand", "someone"
+	fleettest.Ensure(t, member, byHand, ofNodes)
+	fleettest.Eventually(t, hasCompanionObjects(t, member.Cluster, overNodes.namespace, 2))
 	copied := localfleet.Service(balanced.namespace, "copy")
 	copied.Labels = map[string]string{netv1alpha1.LabelImport: "web"}
 	key, mcs := client.ObjectKey{Namespace: balanced.namespace, Name: "web"}, &netv1alpha1.MultiClusterService{}
@@ -70,7 +93,8 @@ func TestLeaveLocallyReleasesLoadBalancersAndKeepsUsersObjects(t *testing.T) {
 	t.Log(plugin(t, "leave --context member-2 --local --yes").must(t, done, key.String(), listLeftovers))
 
 	wantOnlyUsersObjects(t, member.Cluster, own.namespace)
-	fleettest.Delete(t, member, copied)
+	fleettest.Must(t, hasCompanionObjects(t, member.Cluster, overNodes.namespace, 0)())
+	fleettest.Delete(t, member, copied, ofNodes)
 	mcs = &netv1alpha1.MultiClusterService{}
 	fleettest.Must(t, member.Get(ctx, key, mcs))
 	if len(mcs.Finalizers)+len(mcs.Labels)+len(mcs.Status.LoadBalancer.Ingress) > 0 || mcs.Status.Mode != netv1alpha1.LoadBalancerModePod {

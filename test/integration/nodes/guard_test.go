@@ -45,7 +45,8 @@ func TestAnAddressInTheImportersOwnPodRangeIsLeftOutAndReported(t *testing.T) {
 func (s scene) warned(m *localfleet.Member, object, reason string) func() error {
 	return func() error {
 		var events corev1.EventList
-		err := m.List(s.Context(), &events, client.InNamespace(s.key.Namespace), client.MatchingFields{"reason": reason, "involvedObject.name": object})
+		about := client.MatchingFields{"reason": reason, "involvedObject.name": object}
+		err := m.List(s.Context(), &events, client.InNamespace(s.key.Namespace), about)
 		if err == nil && len(events.Items) == 0 {
 			err = fmt.Errorf("%s has no %s event", object, reason)
 		}

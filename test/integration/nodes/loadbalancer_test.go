@@ -136,7 +136,8 @@ func (s scene) hasPodsBehind(importer, exporter *localfleet.Member, pods int) fu
 	return func() error {
 		imported, err := probe.Slices(s.Context(), importer, s.key.Namespace, s.key.Name)
 		for _, slice := range imported {
-			if slice.Labels[netv1alpha1.LabelSourceCluster] == exporter.Name && slice.Annotations[netv1alpha1.AnnotationReadyPods] == fmt.Sprint(pods) {
+			isExporters := slice.Labels[netv1alpha1.LabelSourceCluster] == exporter.Name
+			if isExporters && slice.Annotations[netv1alpha1.AnnotationReadyPods] == fmt.Sprint(pods) {
 				return nil
 			}
 		}
@@ -168,7 +169,7 @@ func TestALoadBalancerAnswersThroughoutASwitchOfItsOwnOrAnotherCluster(t *testin
 						lost++
 					}
 					if answer != step.answer {
-						return fmt.Errorf("%q answers: %v", answer, err)
+						return errors.Join(err, fmt.Errorf("%q answers", answer))
 					}
 					return nil
 				})

@@ -232,7 +232,8 @@ func (s scene) exportIsWell(m *localfleet.Member) func() error {
 	return func() error {
 		export := &netv1alpha1.ServiceExport{}
 		err := m.Get(s.Context(), s.key, export)
-		if all := export.Status.Conditions; len(all) != 3 || !meta.IsStatusConditionTrue(all, "Ready") || !meta.IsStatusConditionTrue(all, "Valid") {
+		all := export.Status.Conditions
+		if len(all) != 3 || !meta.IsStatusConditionTrue(all, "Ready") || !meta.IsStatusConditionTrue(all, "Valid") {
 			err = errors.Join(err, fmt.Errorf("the export has %+v", all))
 		}
 		return err
@@ -274,7 +275,9 @@ func edit[T client.Object](s scene, cluster client.Client, object T, change func
 func (s scene) declare(m *localfleet.Member, with policy) {
 	s.Helper()
 	for key, value := range annotationsOf(with) {
-		edit(s, fleet.Hub, localfleet.Namespace(m.HubNamespace), func(n *corev1.Namespace) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, key, value) })
+		edit(s, fleet.Hub, localfleet.Namespace(m.HubNamespace), func(n *corev1.Namespace) {
+			metav1.SetMetaDataAnnotation(&n.ObjectMeta, key, value)
+		})
 		s.Cleanup(func() {
 			edit(s, fleet.Hub, localfleet.Namespace(m.HubNamespace), func(n *corev1.Namespace) { delete(n.Annotations, key) })
 		})

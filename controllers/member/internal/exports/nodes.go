@@ -139,7 +139,8 @@ func (e Export) NodeEndpoints(
 	own = slices.SortedFunc(slices.Values(own), func(a, b *discoveryv1.EndpointSlice) int { return cmp.Compare(a.Name, b.Name) })
 	var unreachable []string
 	for _, family := range open.Families {
-		ofFamily := slices.DeleteFunc(slices.Clone(own), func(s *discoveryv1.EndpointSlice) bool { return string(s.AddressType) != string(family) })
+		isOtherFamily := func(slice *discoveryv1.EndpointSlice) bool { return string(slice.AddressType) != string(family) }
+		ofFamily := slices.DeleteFunc(slices.Clone(own), isOtherFamily)
 		unreachable = append(unreachable, withoutNode(ofFamily, family, nodes)...)
 		number := 0
 		for _, group := range groupPorts(open.Ports, ofFamily) {

@@ -47,7 +47,8 @@ func trimNode(node *corev1.Node) {
 			metav1.SetMetaDataLabel(&trimmed.ObjectMeta, key, value)
 		}
 	}
-	trimmed.Status.Addresses = slices.DeleteFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type != corev1.NodeInternalIP })
+	isNotInternal := func(address corev1.NodeAddress) bool { return address.Type != corev1.NodeInternalIP }
+	trimmed.Status.Addresses = slices.DeleteFunc(node.Status.Addresses, isNotInternal)
 	if exports.IsDead(node) {
 		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}
 	}
