@@ -95,6 +95,15 @@ func (s *Server) probe(ctx context.Context, k probeKey) error {
 		return err
 	}
 	request.Header.Set("User-Agent", "Load Balancer Agent")
+	status, err := statusOver(conn, request)
+	if err == nil && status != http.StatusOK {
+		return fmt.Errorf("status %d", status)
+	}
+	return err
+}
+
+// statusOver sends a probe's request over a connection, and returns the answer's status.
+func statusOver(conn net.Conn, request *http.Request) (int, error) {
 	transport := &http.Transport{
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 		DisableKeepAlives: true,
@@ -103,11 +112,8 @@ func (s *Server) probe(ctx context.Context, k probeKey) error {
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	_ = response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("status %d", response.StatusCode)
-	}
-	return nil
+	return response.StatusCode, nil
 }

@@ -2,7 +2,6 @@ package fakeazure
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -214,23 +213,16 @@ func (m monitor) ask(ctx context.Context, conn net.Conn, e endpoint) error {
 			request.Host = header.Value
 		}
 	}
-	transport := &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-		DisableKeepAlives: true,
-		// Traffic Manager checks only that there is a certificate.
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-	}
-	response, err := transport.RoundTrip(request)
+	status, err := statusOver(conn, request)
 	if err != nil {
 		return err
 	}
-	_ = response.Body.Close()
 	expected := m.StatusCodes
 	if len(expected) == 0 {
 		expected = []statusRange{{http.StatusOK, http.StatusOK}}
 	}
-	if !slices.ContainsFunc(expected, func(r statusRange) bool { return r.Min <= response.StatusCode && response.StatusCode <= r.Max }) {
-		return fmt.Errorf("status %d", response.StatusCode)
+	if !slices.ContainsFunc(expected, func(r statusRange) bool { return r.Min <= status && status <= r.Max }) {
+		return fmt.Errorf("status %d", status)
 	}
 	return nil
 }

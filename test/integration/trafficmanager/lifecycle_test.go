@@ -1,6 +1,7 @@
 package trafficmanager_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +13,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
+	"github.com/fleetnet/fleetnet/internal/cli"
 	fakeazure "github.com/fleetnet/fleetnet/test/fake-azure"
 	"github.com/fleetnet/fleetnet/test/localfleet"
 	"github.com/fleetnet/fleetnet/test/localfleet/fleettest"
@@ -48,6 +51,17 @@ func TestLookupsSplitByTheExportsWeights(t *testing.T) {
 
 	s.must(s.ips[east].Pod.Stop(t.Context()))
 	s.awaitCondition(s.backend, "Degraded=True ProbeFailing", "probes of member-2 fail")
+
+	var out bytes.Buffer
+	cli.Run(t.Context(), []string{
+		"kubectl-fleetnet", "explain", "web", "-n", s.namespace, "--kubeconfig", fleet.Kubeconfig,
+		"--context", west, "--hub-context", "hub",
+	}, genericiooptions.IOStreams{Out: &out, ErrOut: &out})
+	for _, line := range []string{"TrafficManager WARNING", "1/1 ready  weight 167, Online", "1/1 ready  weight 334, Degraded"} {
+		if !strings.Contains(out.String(), line) {
+			t.Errorf("explain does not print %q:\n%s", line, &out)
+		}
+	}
 }
 
 func TestAWeightChangeWritesOnlyTheEndpointsThatChange(t *testing.T) {
