@@ -33,11 +33,14 @@ import (
 // pendingDelay spares a write: Pending is shown only if the hub does not answer for this long.
 const pendingDelay = 500 * time.Millisecond
 
+// oldHubDelay is how long a record may lack a field before the hub is taken for too old to store it.
+const oldHubDelay = 5 * time.Second
+
 type reconciler struct {
-	member    *state.Cluster
-	queue     *loop.Loop[types.NamespacedName]
-	events    conditions.Recorder
-	debouncer loop.Debouncer[types.NamespacedName]
+	member            *state.Cluster
+	queue             *loop.Loop[types.NamespacedName]
+	events            conditions.Recorder
+	debouncer, oldHub loop.Debouncer[types.NamespacedName]
 	// failingStatuses become events, since they can become no condition.
 	failingStatuses failedwrites.Writes[types.NamespacedName]
 }
@@ -45,7 +48,7 @@ type reconciler struct {
 // Setup adds the controller to the manager.
 func Setup(mgr manager.Manager, member *state.Cluster) (*loop.Loop[types.NamespacedName], error) {
 	r := &reconciler{member: member, events: mgr.GetEventRecorder("member-net")}
-	r.debouncer.Quiet = pendingDelay
+	r.debouncer.Quiet, r.oldHub.Quiet = pendingDelay, oldHubDelay
 	var err error
 	if r.queue, err = loop.New(mgr, "internalserviceexport", r); err != nil {
 		return nil, err
@@ -69,6 +72,12 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 	wait := r.debouncer.Remaining(key, outcome.pending() || outcome.lacksService(), r.member.Clock.Now())
 	if outcome.delayIsOver = wait == 0; wait > 0 {
 		r.queue.AddAfter(wait, key)
+	}
+	lacksMinReady := export.HubLacksMinReady() && outcome.publishError == ""
+	if wait := r.oldHub.Remaining(key, lacksMinReady, r.member.Clock.Now()); wait > 0 {
+		r.queue.AddAfter(wait, key)
+	} else {
+		outcome.hubDropsMinReady = lacksMinReady
 	}
 
 	errs := []error{r.flagOutdated(ctx, export)}

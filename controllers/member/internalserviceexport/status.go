@@ -31,7 +31,8 @@ type outcome struct {
 	publishError, sliceError, hubError string
 	nodes                              nodeOutcome
 	// delayIsOver is true once the export has waited for pendingDelay.
-	delayIsOver bool
+	delayIsOver      bool
+	hubDropsMinReady bool
 }
 
 // pending reports whether the hub has yet to answer what is, or is about to be, published.
@@ -106,6 +107,9 @@ func (o outcome) degraded() []metav1.Condition {
 		faults.Add(o.CRDFault.Reason, standardFault(o.Export))
 	}
 	faults.Add(netv1alpha1.ReasonOptionIgnored, o.IgnoredNodePorts())
+	if o.hubDropsMinReady {
+		faults.Add(netv1alpha1.ReasonOptionIgnored, "the hub does not store min-ready, so it has no effect; upgrade the hub and its CRDs")
+	}
 	if unknown := o.UnknownAnnotations; len(unknown) > 0 {
 		faults.Add(netv1alpha1.ReasonOptionIgnored, fmt.Sprintf(
 			"a ServiceExport has no annotation %s; it takes priority, affinity, min-ready, weight, consumers, endpoints and node-ports",

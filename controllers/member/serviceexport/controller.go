@@ -3,6 +3,7 @@ package serviceexport
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,16 +17,22 @@ import (
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
 )
 
+// oldHubRetry is how often to offer a hub a field that it has dropped. No event tells a member that the hub's CRDs have changed.
+const oldHubRetry = 30 * time.Second
+
 type reconciler struct {
 	member *state.Cluster
+	queue  *loop.Loop[types.NamespacedName]
 }
 
 // Setup adds the controller to the manager.
 func Setup(mgr manager.Manager, member *state.Cluster) (*loop.Loop[types.NamespacedName], error) {
-	queue, err := loop.New(mgr, "serviceexport", &reconciler{member: member})
+	r := &reconciler{member: member}
+	queue, err := loop.New(mgr, "serviceexport", r)
 	if err != nil {
 		return nil, err
 	}
+	r.queue = queue
 	member.OnExportChange(func(key types.NamespacedName) { queue.Add(key.Namespace, key) })
 	member.Link.Subscribe(queue.Resync)
 	return queue, nil
@@ -40,6 +47,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) er
 	var err error
 	if sameSession := hub == r.member.Hub(); hub != nil && sameSession {
 		err = r.publish(ctx, hub, export)
+	}
+	if export.HubLacksMinReady() {
+		r.queue.AddAfter(oldHubRetry, key)
 	}
 	return r.member.FailingExports.Note(key, key, key, err)
 }

@@ -140,6 +140,11 @@ func (e Export) HubHasPorts() bool {
 	return e.HubHasAnswered() && equality.Semantic.DeepEqual(e.Record.Spec.Ports, e.Ports)
 }
 
+// HubLacksMinReady reports whether the record is without the export's min-ready. If that lasts, the hub's CRD is too old to store it.
+func (e Export) HubLacksMinReady() bool {
+	return e.Spec != nil && e.Record != nil && e.Spec.MinReady > 0 && e.Record.Spec.MinReady == 0
+}
+
 // ClaimedAge returns the age to claim in a new record, by which a hub that
 // has lost its data restores the order of exports. It is nil for a new export.
 func (e Export) ClaimedAge(now time.Time) *metav1.Time {
