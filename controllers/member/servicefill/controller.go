@@ -129,8 +129,11 @@ type observedImport struct {
 	sources importslices.Sources
 }
 
-func (i observedImport) summary() fill.Import {
-	return fill.Import{MergedService: i.state.Service, Decided: i.state.Decided, Withheld: i.state.Withheld, HasReadyPod: i.sources.HasReadyPod()}
+func (i observedImport) summary(service *corev1.Service) fill.Import {
+	return fill.Import{
+		MergedService: i.state.Service, Decided: i.state.Decided, Withheld: i.state.Withheld,
+		Ready: i.sources.ReadyClusters(service.Spec.IPFamilies),
+	}
 }
 
 func (r *reconciler) observe(ctx context.Context, service *corev1.Service) (seen observed, err error) {
@@ -147,7 +150,7 @@ func (r *reconciler) observe(ctx context.Context, service *corev1.Service) (seen
 		}
 		seen.imports[name] = i
 	}
-	seen.Requested, seen.Former = seen.imports[requested].summary(), seen.imports[seen.Last.Import].summary()
+	seen.Requested, seen.Former = seen.imports[requested].summary(service), seen.imports[seen.Last.Import].summary(service)
 	if hub := r.member.Hub(); hub != nil {
 		seen.Members = hub.Recovery().Members
 	}

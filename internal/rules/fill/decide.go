@@ -1,6 +1,8 @@
 package fill
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +10,7 @@ import (
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/internal/fleet/hubrecovery"
+	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
@@ -17,13 +20,21 @@ type Import struct {
 
 	// Decided is true if the hub has answered in full. Withheld is true if an exporter does not allow this cluster.
 	Decided, Withheld bool
-	HasReadyPod       bool
+	// Ready tells, of each exporter whose slices have arrived, whether it has a ready pod in one of the Service's IP families.
+	Ready map[string]bool
 }
 
 func (i Import) isExported() bool { return len(i.Clusters) > 0 }
 
 func (i Import) exportedBy(cluster string) bool {
 	return hubrecovery.IndexOfCluster(i.MergedService, cluster) >= 0
+}
+
+// serves reports whether one of the chosen clusters could take a call.
+func (i Import) serves(chosen Settings) bool {
+	return slices.ContainsFunc(i.Clusters, func(c netv1alpha1.ClusterStatus) bool {
+		return chosen.Takes(c.Cluster) && i.Ready[c.Cluster] && (!c.Drained || i.Type == netv1alpha1.Headless)
+	})
 }
 
 // Input is a Service and what this cluster knows of the fleet.
@@ -37,7 +48,7 @@ type Input struct {
 	Members map[string]hubrecovery.State
 }
 
-// Decide returns what is to be in force. A mistake changes nothing that it could take endpoints away from, or add any to.
+// Decide returns what is to be in force. Where an annotation has a mistake, its last good value holds.
 func Decide(in Input) Status {
 	service := in.Service
 	status := Status{Observed: digest(service)}
@@ -55,18 +66,21 @@ func Decide(in Input) Status {
 		return status
 	}
 
-	imported := in.Requested
-	switch {
-	case !name.readable:
-		status.Import, imported = in.Last.Import, in.Former
-		status.chooseClusters(in, imported, clusters)
-	case name.value != in.Last.Import && status.keepsFormer(in, name.value):
-		// The clusters that are named now are meant for the other import.
+	asked, imported := Settings{Import: name.value, Clusters: clusters.value}, in.Requested
+	if !name.readable {
+		asked.Import, imported = in.Last.Import, in.Former
+	}
+	listIsGood := clusters.readable && status.checkClusters(in, imported, asked.Clusters)
+	formerMayServe := in.Last.Import != "" && (in.Former.isExported() || !in.Former.Decided)
+	switch isSameImport := asked.Import == in.Last.Import; {
+	case isSameImport && !listIsGood:
+		status.Import, status.Clusters = in.Last.Import, in.Last.Clusters
+		status.checkServes(imported)
+	case !isSameImport && formerMayServe && (!listIsGood || !status.checkTakeover(in, asked)):
 		status.Import, status.Clusters, imported = in.Last.Import, in.Last.Clusters, in.Former
-	default:
-		status.Import = name.value
-		status.checkExported(name.value, imported, "")
-		status.chooseClusters(in, imported, clusters)
+	case clusters.readable: // Otherwise it gets nothing, since all exporters would be more than was asked for.
+		status.Import, status.Clusters = asked.Import, asked.Clusters
+		status.checkServes(imported)
 	}
 	if status.Import == "" {
 		return status
@@ -81,65 +95,70 @@ func Decide(in Input) Status {
 	return status
 }
 
-// keepsFormer holds back a change to another import while that would take the Service's endpoints away.
-func (s *Status) keepsFormer(in Input, name string) bool {
-	if formerMayServe := in.Last.Import != "" && (in.Former.isExported() || !in.Former.Decided); !formerMayServe {
-		return false
-	}
-	meanwhile := ". Until then the Service keeps the endpoints of " + in.Last.Import
-	switch requested := in.Requested; {
-	case !requested.isExported():
-		s.checkExported(name, requested, meanwhile)
-	case len(in.Service.Spec.Ports) > 0 && !matchesAny(in.Service, requested.Ports):
-		s.report(netv1alpha1.ReasonPortNotFound, "no port of the Service matches one of %s, which has %s; give them the same names%s",
-			name, describeAll(requested.Ports), meanwhile)
-	case in.Former.HasReadyPod && !requested.HasReadyPod:
-		s.report(netv1alpha1.ReasonNoEndpoints, "%s has no ready pod in any cluster; start one%s", name, meanwhile)
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *Status) checkExported(name string, imported Import, meanwhile string) {
-	switch {
-	case imported.isExported() || !imported.Decided:
-	case imported.Withheld:
-		s.report(netv1alpha1.ReasonNotAConsumer, "%s is exported, but not to this cluster; add it to the exporter's %s annotation%s",
-			name, netv1alpha1.AnnotationConsumers, meanwhile)
-	default:
-		s.report(netv1alpha1.ReasonNotExported, "no cluster exports %s from this namespace; export it, or correct annotation %s%s",
-			name, netv1alpha1.AnnotationImport, meanwhile)
-	}
-}
-
-func (s *Status) chooseClusters(in Input, imported Import, named annotation[[]string]) {
-	hasLastGood := in.Last.Import != ""
-	if !named.readable {
-		if s.Clusters = in.Last.Clusters; !hasLastGood {
-			s.Import = "" // All exporters would be more than was asked for.
-		}
-		return
-	}
-
-	unknown := slices.DeleteFunc(slices.Clone(named.value), func(cluster string) bool {
+// checkClusters returns false if the list may have a typo.
+func (s *Status) checkClusters(in Input, imported Import, named []string) bool {
+	unknown := slices.DeleteFunc(slices.Clone(named), func(cluster string) bool {
 		state, isListed := in.Members[cluster]
 		return imported.exportedBy(cluster) || isListed && state != hubrecovery.Left
 	})
+	if len(unknown) > 0 && in.Members != nil {
+		s.report(netv1alpha1.ReasonUnknownCluster, "annotation %s names %s, and the fleet has no such member; correct it",
+			netv1alpha1.AnnotationImportClusters, text.Few(unknown, 5))
+	}
 	// A member that has left since it was named must not hold up other changes to the list.
-	mayBeTypo := slices.ContainsFunc(unknown, func(cluster string) bool { return !slices.Contains(in.Last.Clusters, cluster) })
-	outcome := ""
-	if s.Clusters = named.value; mayBeTypo && hasLastGood {
-		s.Clusters, outcome = in.Last.Clusters, ". Until then the Service keeps the clusters that it had"
+	return !slices.ContainsFunc(unknown, func(cluster string) bool { return !slices.Contains(in.Last.Clusters, cluster) })
+}
+
+// checkTakeover returns false while a change to another import would take the Service's endpoints away.
+func (s *Status) checkTakeover(in Input, asked Settings) bool {
+	meanwhile := ". Until then the Service keeps the endpoints of " + in.Last.Import
+	switch requested := in.Requested; {
+	case !s.checkExported(asked, requested, meanwhile):
+	case len(in.Service.Spec.Ports) > 0 && !matchesAny(in.Service, requested.Ports):
+		s.report(netv1alpha1.ReasonPortNotFound, "no port of the Service matches one of %s, which has %s; give them the same names%s",
+			asked.Import, describeAll(requested.Ports), meanwhile)
+	case in.Former.serves(in.Last) && !requested.serves(asked):
+		s.reportNoPod(asked, meanwhile)
+	default:
+		return true
 	}
+	return false
+}
+
+// checkServes reports why what is in force gives no endpoints. A service that has no pod anywhere is its owner's affair.
+func (s *Status) checkServes(imported Import) {
+	hasUnknownCluster := slices.ContainsFunc(s.Problems, func(p conditions.Problem) bool { return p.Reason == netv1alpha1.ReasonUnknownCluster })
+	if s.Import == "" || hasUnknownCluster && imported.isExported() || !s.checkExported(s.Settings, imported, "") {
+		return
+	}
+	slicesHaveArrived := slices.ContainsFunc(slices.Collect(maps.Keys(imported.Ready)), s.Takes)
+	if imported.Decided && slicesHaveArrived && !imported.serves(s.Settings) && imported.serves(Settings{}) {
+		s.reportNoPod(s.Settings, "")
+	}
+}
+
+// checkExported returns false unless one of the chosen clusters is known to export the service.
+func (s *Status) checkExported(chosen Settings, imported Import, meanwhile string) bool {
 	switch {
-	case len(unknown) > 0 && in.Members != nil:
-		s.report(netv1alpha1.ReasonUnknownCluster, "annotation %s names %s, and the fleet has no such member; correct it%s",
-			netv1alpha1.AnnotationImportClusters, text.Few(unknown, 5), outcome)
-	case imported.isExported() && len(s.Clusters) > 0 && !slices.ContainsFunc(s.Clusters, imported.exportedBy):
-		s.report(netv1alpha1.ReasonNotExported, "%s is not exported to this cluster by %s; export it there, or change annotation %s",
-			s.Import, text.Few(s.Clusters, 5), netv1alpha1.AnnotationImportClusters)
+	case slices.ContainsFunc(imported.Clusters, func(c netv1alpha1.ClusterStatus) bool { return chosen.Takes(c.Cluster) }):
+		return true
+	case !imported.Decided:
+	case imported.isExported():
+		s.report(netv1alpha1.ReasonNotExported, "%s is not exported to this cluster by %s; export it there, or change annotation %s%s",
+			chosen.Import, text.Few(chosen.Clusters, 5), netv1alpha1.AnnotationImportClusters, meanwhile)
+	case imported.Withheld:
+		s.report(netv1alpha1.ReasonNotAConsumer, "%s is exported, but not to this cluster; add it to the exporter's %s annotation%s",
+			chosen.Import, netv1alpha1.AnnotationConsumers, meanwhile)
+	default:
+		s.report(netv1alpha1.ReasonNotExported, "no cluster exports %s from this namespace; export it, or correct annotation %s%s",
+			chosen.Import, netv1alpha1.AnnotationImport, meanwhile)
 	}
+	return false
+}
+
+func (s *Status) reportNoPod(chosen Settings, meanwhile string) {
+	s.report(netv1alpha1.ReasonNoEndpoints, "%s has no ready pod in %s, or its export there has the weight 0; start one%s",
+		chosen.Import, cmp.Or(text.Few(chosen.Clusters, 5), "any cluster"), meanwhile)
 }
 
 // checkReachable reports what keeps kube-proxy from using the endpoints.

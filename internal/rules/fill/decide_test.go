@@ -17,7 +17,7 @@ const (
 )
 
 func exported(ports ...string) Import {
-	i := Import{Decided: true, HasReadyPod: true}
+	i := Import{Decided: true, Ready: map[string]bool{"east": true, "west": true}}
 	i.Clusters, i.IPFamilies = []netv1alpha1.ClusterStatus{{Cluster: "east"}, {Cluster: "west"}}, []corev1.IPFamily{corev1.IPv4Protocol}
 	for n, name := range ports {
 		i.Ports = append(i.Ports, netv1alpha1.ServicePort{Name: name, Protocol: corev1.ProtocolTCP, Port: int32(80 + n)})
@@ -29,7 +29,7 @@ func exported(ports ...string) Import {
 func served() Input {
 	in := Input{
 		Service: &corev1.Service{}, Requested: exported("http", "admin"), Former: exported("http", "admin"),
-		Last:    Settings{Import: "web", Clusters: []string{"west"}, Ports: []Port{{"http", corev1.ProtocolTCP, 80, "http"}}},
+		Last:    Settings{Import: "web", Clusters: []string{"west"}, Ports: []Port{{"http", corev1.ProtocolTCP, 80, "http", 80}}},
 		Members: map[string]hubrecovery.State{"east": hubrecovery.Synced, "west": hubrecovery.Synced, "north": hubrecovery.Synced, "gone": hubrecovery.Left},
 	}
 	in.Service.Namespace, in.Service.Annotations = "shop", map[string]string{importKey: "web", clustersKey: "west"}
@@ -52,6 +52,8 @@ func TestWhatIsInForce(t *testing.T) {
 	requested := func(i Import) func(*Input) { return func(in *Input) { in.Requested = i } }
 	portNamed := func(name string) func(*Input) { return func(in *Input) { in.Service.Spec.Ports[0].Name = name } }
 	firstTime := func(in *Input) { in.Last, in.Former = Settings{}, Import{} }
+	westUnready := func(in *Input) { in.Requested.Ready["west"] = false }
+	formerGone := func(in *Input) { in.Former = Import{Decided: true} }
 	const unchanged = "web west http<http"
 	type changes = []func(*Input)
 	for name, test := range map[string]struct {
@@ -83,10 +85,20 @@ func TestWhatIsInForce(t *testing.T) {
 		"a member that has left holds up no change": {
 			changes{set(clustersKey, "gone,east"), func(in *Input) { in.Last.Clusters = []string{"gone", "west"} }},
 			"web east,gone http<http", "UnknownCluster gone"},
-		"a renamed port":              {changes{portNamed("htpp")}, "web west htpp<http", "PortNotFound port htpp"},
-		"the same, the first time ":   {changes{portNamed("htpp"), firstTime}, "web west", "PortNotFound no endpoints"},
-		"a port that the import lost": {changes{requested(exported("a", "b"))}, "web west", "PortNotFound no endpoints"},
-		"an unnamed port in a union":  {changes{portNamed(""), requested(exported("", "admin"))}, "web west <tcp-80", ""},
+		"a renamed port":                   {changes{portNamed("htpp")}, "web west htpp<http", "PortNotFound port htpp"},
+		"the same, the first time ":        {changes{portNamed("htpp"), firstTime}, "web west", "PortNotFound no endpoints"},
+		"a port that the exporter renamed": {changes{requested(exported("a", "b"))}, "web west http<a", "PortNotFound keeps the endpoints"},
+		"a port that the import lost": {
+			changes{requested(exported("a", "b")), func(in *Input) { in.Requested.Ports[0].Port = 90 }}, "web west", "PortNotFound no endpoints"},
+		"named clusters without a ready pod":   {changes{westUnready}, unchanged, "NoEndpoints in west"},
+		"or whose slices are on their way":     {changes{func(in *Input) { delete(in.Requested.Ready, "west") }}, unchanged, ""},
+		"an import that only others can serve": {changes{set(importKey, "api"), westUnready}, unchanged, "NoEndpoints keeps the endpoints of web"},
+		"one whose ready pods have the weight 0": {
+			changes{set(importKey, "api"), func(in *Input) { in.Requested.Clusters[1].Drained = true }}, unchanged, "NoEndpoints api"},
+		"another import with a mistyped cluster": {changes{set(importKey, "api"), set(clustersKey, "eats")}, unchanged, "UnknownCluster eats"},
+		"which never takes the former's clusters": {
+			changes{set(importKey, "api"), set(clustersKey, "*"), formerGone}, "", `InvalidAnnotation "*"`},
+		"an unnamed port in a union": {changes{portNamed(""), requested(exported("", "admin"))}, "web west <tcp-80", ""},
 		"one port each, of two protocols": {
 			changes{requested(exported("dns")), firstTime, func(in *Input) { in.Service.Spec.Ports[0].Protocol = corev1.ProtocolUDP }},
 			"web west", "PortNotFound UDP port http"},

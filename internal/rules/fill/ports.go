@@ -16,65 +16,67 @@ type Port struct {
 	Name     string          `json:"name,omitempty"`
 	Protocol corev1.Protocol `json:"protocol"`
 	Number   int32           `json:"port"`
-	// From is the name of the port in the derived Service.
-	From string `json:"from,omitempty"`
+	// From and FromNumber are the name and the number of the port in the derived Service.
+	From       string `json:"from,omitempty"`
+	FromNumber int32  `json:"fromPort,omitempty"`
 }
 
-// match returns the import's port for one of a Service's.
-func match(service *corev1.Service, port corev1.ServicePort, imported []netv1alpha1.ServicePort) (string, bool) {
+// match returns the index of the import's port for one of a Service's, or -1.
+func match(service *corev1.Service, port corev1.ServicePort, imported []netv1alpha1.ServicePort) int {
 	eachHasOne := len(service.Spec.Ports) == 1 && len(imported) == 1
-	for _, candidate := range imported {
-		name := merge.PortName(imported, candidate)
-		if candidate.Protocol == port.Protocol && (eachHasOne || port.Name == candidate.Name || port.Name == name) {
-			return name, true
-		}
-	}
-	return "", false
+	return slices.IndexFunc(imported, func(candidate netv1alpha1.ServicePort) bool {
+		hasItsName := port.Name == candidate.Name || port.Name == merge.PortName(imported, candidate)
+		return candidate.Protocol == port.Protocol && (eachHasOne || hasItsName)
+	})
 }
 
-// lastMatch returns the import's port that served a port before it was renamed, or before the import got others.
-func lastMatch(port corev1.ServicePort, last []Port) (string, bool) {
-	for _, known := range last {
-		if known.Protocol == port.Protocol && (known.Number == port.Port || known.Name == port.Name) {
-			return known.From, true
-		}
+// in returns the index of the import's port that served this one. Its exporter may have renamed or renumbered it since.
+func (p Port) in(imported []netv1alpha1.ServicePort) int {
+	byName := slices.IndexFunc(imported, func(candidate netv1alpha1.ServicePort) bool {
+		return candidate.Protocol == p.Protocol && merge.PortName(imported, candidate) == p.From
+	})
+	if byName >= 0 {
+		return byName
 	}
-	return "", false
+	return slices.IndexFunc(imported, func(candidate netv1alpha1.ServicePort) bool {
+		return candidate.Protocol == p.Protocol && candidate.Port == p.FromNumber
+	})
 }
 
 // matchPorts keeps the last good match of a port that has none now.
 func (s *Status) matchPorts(service *corev1.Service, imported []netv1alpha1.ServicePort, last []Port) {
 	for _, port := range service.Spec.Ports {
-		from, found := match(service, port, imported)
-		if !found {
-			from, found = lastMatch(port, last)
-			outcome := "it gets no endpoints"
+		matched := Port{Name: port.Name, Protocol: port.Protocol, Number: port.Port}
+		before := slices.IndexFunc(last, func(known Port) bool {
+			return known.Protocol == port.Protocol && (known.Number == port.Port || known.Name == port.Name)
+		})
+		if len(imported) == 0 {
 			// While nobody exports the service there is nothing to compare with, and the match is kept for its return.
-			if found = found && (len(imported) == 0 || offers(imported, from, port.Protocol)); found {
-				outcome = "it keeps the endpoints of " + describe(from, port.Protocol)
+			if before >= 0 {
+				matched.From, matched.FromNumber = last[before].From, last[before].FromNumber
+				s.Ports = append(s.Ports, matched)
 			}
-			if len(imported) > 0 {
-				s.report(netv1alpha1.ReasonPortNotFound, "%s (%d) matches no port of %s, which has %s; give it the name of one. Until then %s",
-					describe(port.Name, port.Protocol), port.Port, s.Import, describeAll(imported), outcome)
-			}
+			continue
 		}
-		if found {
-			s.Ports = append(s.Ports, Port{Name: port.Name, Protocol: port.Protocol, Number: port.Port, From: from})
+
+		n, outcome := match(service, port, imported), "it gets no endpoints"
+		isUnmatched := n < 0
+		if isUnmatched && before >= 0 {
+			n = last[before].in(imported)
+		}
+		if n >= 0 {
+			matched.From, matched.FromNumber = merge.PortName(imported, imported[n]), imported[n].Port
+			s.Ports, outcome = append(s.Ports, matched), "it keeps the endpoints of "+describe(matched.From, port.Protocol)
+		}
+		if isUnmatched {
+			s.report(netv1alpha1.ReasonPortNotFound, "%s (%d) matches no port of %s, which has %s; give it the name of one. Until then %s",
+				describe(port.Name, port.Protocol), port.Port, s.Import, describeAll(imported), outcome)
 		}
 	}
 }
 
 func matchesAny(service *corev1.Service, imported []netv1alpha1.ServicePort) bool {
-	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
-		_, found := match(service, port, imported)
-		return found
-	})
-}
-
-func offers(imported []netv1alpha1.ServicePort, name string, protocol corev1.Protocol) bool {
-	return slices.ContainsFunc(imported, func(port netv1alpha1.ServicePort) bool {
-		return port.Protocol == protocol && merge.PortName(imported, port) == name
-	})
+	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return match(service, port, imported) >= 0 })
 }
 
 func describe(name string, protocol corev1.Protocol) string {

@@ -300,6 +300,9 @@ func TestAFilledSliceIsPutRightAndNeverExported(t *testing.T) {
 		return errors.New("the status has no ports yet")
 	})
 
+	s.eventually(s.routes(s.c, 80, backendA, backendB))
+	mark := fleet.MarkWrites()
+
 	for _, damage := range []func(*discoveryv1.EndpointSlice){
 		func(slice *discoveryv1.EndpointSlice) { slice.Labels[discoveryv1.LabelManagedBy] = "someone" },
 		func(slice *discoveryv1.EndpointSlice) { slice.Labels = nil },
@@ -320,7 +323,12 @@ func TestAFilledSliceIsPutRightAndNeverExported(t *testing.T) {
 			})
 		}
 	}
-	s.eventually(s.routes(s.c, 80, backendA, backendB))
+	exported := s.writesSince(mark).Where(func(w localfleet.Write) bool {
+		return w.Resource == "endpointsliceexports" && strings.HasPrefix(w.Name, s.namespace+"-web-fleet-")
+	})
+	if len(exported) > 0 {
+		t.Errorf("an imported slice went back to the hub:\n%s", exported)
+	}
 }
 
 func TestAHeadlessFilledServiceListsPodsAndKeepsItsOwnPodsNames(t *testing.T) {

@@ -3,6 +3,7 @@ package imports
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,8 @@ type Input struct {
 	OldStandard *mcsv1alpha1.ServiceImport
 	Derived     *corev1.Service
 	Slices      []*discoveryv1.EndpointSlice
+	// FillSlices are those that give the import's endpoints to users' Services.
+	FillSlices []*discoveryv1.EndpointSlice
 
 	// NameTaken is true if someone else's standard ServiceImport has the service's name.
 	NameTaken bool
@@ -109,7 +112,7 @@ func Decide(in Input, now time.Time) Import {
 
 	if i.Answered = hub != nil && hub.Answer != nil; i.Answered {
 		held := map[string]bool{}
-		for _, slice := range in.Slices {
+		for _, slice := range slices.Concat(in.Slices, in.FillSlices) {
 			if source := SourceOf(slice); source != "" {
 				held[source] = true
 			}

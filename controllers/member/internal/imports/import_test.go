@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
@@ -176,5 +177,15 @@ func TestACopyOfOurObjectIsNotOurs(t *testing.T) {
 		if got := IsOurs(object); got != want {
 			t.Errorf("%T %s/%s: got %t, want %t", object, object.GetNamespace(), object.GetName(), got, want)
 		}
+	}
+}
+
+// The derived Service gives a silent exporter's slices up for a live one's. A Service that is confined to that exporter does not.
+func TestAnExporterThatOnlyAFilledServiceUsesOutlastsAReplacedHub(t *testing.T) {
+	in := input(hadWest, answeredEast, westSyncing)
+	in.FromHub.Recovery.Since, in.Filled = start.Add(-hubrecovery.SyncTimeout), true
+	in.FillSlices = []*discoveryv1.EndpointSlice{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{netv1alpha1.LabelSourceCluster: "west"}}}}
+	if service := Decide(in, start).Service; hubrecovery.IndexOfCluster(service, "west") < 0 {
+		t.Errorf("the import has only %+v", service.Clusters)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -85,14 +86,14 @@ func (s Sources) PreferCopies(copies []*discoveryv1.EndpointSlice, now time.Time
 	maps.Copy(s.ByRecord, local)
 }
 
-// HasReadyPod reports whether any exporter has a ready pod.
-func (s Sources) HasReadyPod() bool {
+// ReadyClusters tells, of each exporter that has a source, whether it has a ready pod in one of some IP families.
+func (s Sources) ReadyClusters(families []corev1.IPFamily) map[string]bool {
+	ready := map[string]bool{}
 	for _, source := range s.ByRecord {
-		if hasReady(source.Endpoints) {
-			return true
-		}
+		hasFamily := slices.Contains(families, corev1.IPFamily(source.AddressType))
+		ready[source.Cluster] = ready[source.Cluster] || hasFamily && hasReady(source.Endpoints)
 	}
-	return false
+	return ready
 }
 
 // OriginOf returns the exporter and the EndpointSliceImport that a local slice was made from.

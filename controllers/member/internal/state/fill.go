@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	"github.com/fleetnet/fleetnet/controllers/member/internal/imports"
 	"github.com/fleetnet/fleetnet/internal/kube/store"
 	"github.com/fleetnet/fleetnet/internal/rules/fill"
@@ -66,6 +67,16 @@ func asksToBeFilled(service *corev1.Service) bool {
 // FillSlices returns the slices that we have made for a user's Service, the one with its status included.
 func (c *Cluster) FillSlices(service types.NamespacedName) []*discoveryv1.EndpointSlice {
 	return c.Slices.Find(fillSlices, service.String())
+}
+
+// fillSlicesOf returns those of some Services' slices that hold an import's endpoints.
+func (c *Cluster) fillSlicesOf(imported types.NamespacedName, services []types.NamespacedName) (holding []*discoveryv1.EndpointSlice) {
+	for service := range sets.New(services...) {
+		holding = append(holding, c.FillSlices(service)...)
+	}
+	return slices.DeleteFunc(holding, func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Annotations[netv1alpha1.AnnotationImport] != imported.Name
+	})
 }
 
 // LastFill returns the settings that were last in force for a user's Service.

@@ -39,7 +39,8 @@ func (c *Cluster) Import(key types.NamespacedName) Import {
 	in.NameTaken = standard != nil && in.Standard == nil
 	in.Claimed = len(c.MultiClusterServices.Find(claims, key.String())) > 0 ||
 		in.Derived != nil && len(c.MultiClusterServices.Find(claimsByDerived, target.String())) > 0
-	in.Filled = len(c.FilledFrom(key)) > 0
+	filled := c.FilledFrom(key)
+	in.Filled, in.FillSlices = len(filled) > 0, c.fillSlicesOf(key, filled)
 	if fleet := unlessDeleted(c.Imports.Get(key)); fleet != nil && fleet.Labels[netv1alpha1.LabelView] == "" {
 		in.Fleet = fleet
 	}
