@@ -22,7 +22,7 @@ const nodeSliceMark = ":nodes:"
 
 // NodeSlice stands for the source of a record of nodes, where a record of pods has the name of an EndpointSlice.
 func NodeSlice(service, addressType string, number int) string {
-	return fmt.Sprintf("%s%s%s:%d", service, nodeSliceMark, addressType, number)
+	return fmt.Sprintf("%s%s%s:%d", service, nodeSliceMark, strings.ToLower(addressType), number)
 }
 
 // IsNodeSlice reports whether NodeSlice made a name. Unlike a record's own field, the name survives a hub with older CRDs.
