@@ -124,6 +124,9 @@ func (l callLoop) stop(t *testing.T) (answers []string) {
 func TestEachPodOfAStatefulSetHasItsOwnName(t *testing.T) {
 	t.Parallel()
 	first, second := clusters(t)
+	if first.isOnOverlay(t) || second.isOnOverlay(t) {
+		t.Skip("needs a route to each pod")
+	}
 	namespace := fleettest.Namespace(t, first, second)
 	for _, c := range []cluster{first, second} {
 		service := webService(namespace, podPort)
