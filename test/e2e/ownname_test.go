@@ -94,6 +94,9 @@ func testMultiClusterIngress(t *testing.T) {
 
 func testCanary(t *testing.T) {
 	g := openGuide(t, "canary.md")
+	if g.west.isOnOverlay(t) {
+		t.Skip("needs a route to the gateway's pod")
+	}
 	g.deploy(g.west, "hello")
 	g.deploy(g.east, "hello")
 	g.runThrough("canary.yaml")
