@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,7 +22,8 @@ const reasonOverlayNetwork = "OverlayNetwork"
 
 // network judges whether the exported addresses can lead to their pods. It is absent where nothing speaks of an overlay.
 func (c *checker) network() Hop {
-	findings := slices.Concat(c.guardedAddresses(), c.ownOverlay(), c.othersOverlays(), c.overlayAddresses(), c.switching())
+	findings := slices.Concat(
+		c.guardedAddresses(), c.sharedAddresses(), c.ownOverlay(), c.othersOverlays(), c.overlayAddresses(), c.switching())
 	if exporters := c.exportersOfNodes(); len(exporters) > 0 {
 		findings = append(findings, ok("other clusters call the pods of %s through their nodes", strings.Join(exporters, ", ")))
 	}
@@ -39,6 +41,31 @@ func (c *checker) guardedAddresses() []Hop {
 		}
 	}
 	return nil
+}
+
+// sharedAddresses is for a pod range that member-net does not know, and so cannot guard. It goes by the pods that run now.
+func (c *checker) sharedAddresses() (findings []Hop) {
+	own := c.Member.Network.Pods
+	for _, cluster := range slices.Sorted(maps.Keys(c.local.PodAddresses)) {
+		if cluster == c.name {
+			continue
+		}
+		addresses := c.local.PodAddresses[cluster]
+		overlap := func(message string) Hop {
+			return broken(netv1alpha1.ReasonPodRangeOverlap, message, c.exportNodesRemedy(cluster))
+		}
+		if i := slices.IndexFunc(addresses, func(address netip.Addr) bool { return own.ByAddress[address] != "" }); i >= 0 {
+			findings = append(findings, overlap(fmt.Sprintf("%s exports the address %s, so calls to it reach this cluster's pod %s",
+				cluster, addresses[i], own.ByAddress[addresses[i]])).warningIf(!c.calls(cluster)))
+		}
+		for _, likely := range own.LikelyRanges {
+			if slices.ContainsFunc(addresses, likely.Contains) {
+				findings = append(findings, overlap(fmt.Sprintf("the pods of %s lie in %s, as this cluster's do; "+
+					"if the two have the same pod range, calls fail, or reach unrelated pods here", cluster, likely)).warningIf(true))
+			}
+		}
+	}
+	return findings
 }
 
 func (c *checker) ownOverlay() []Hop {

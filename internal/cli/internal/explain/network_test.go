@@ -44,6 +44,18 @@ func TestTheNetworkHopNamesAnOverlayOrAnOverlap(t *testing.T) {
 		"only its addresses tell": {func(w *world) { callEastAt(w, "10.244.0.4") }, "Warning OverlayNetwork", "in east"},
 		"they are this overlay's too": {func(w *world) { callEastAt(w, "10.244.0.4"); onOverlay(w, "nodes") },
 			"Broken OverlayNetwork", "in east"},
+		"a pod here has an imported address": {func(w *world) {
+			callEastAt(w, "192.168.0.4")
+			w.Member.Network.Pods.ByAddress = map[netip.Addr]string{netip.MustParseAddr("192.168.0.4"): "other/pod"}
+		}, "Broken PodRangeOverlap", "in east"},
+		"the pods here are in the same network": {func(w *world) {
+			callEastAt(w, "192.168.0.4")
+			w.Member.Network.Pods.LikelyRanges = []netip.Prefix{netip.MustParsePrefix("192.168.0.0/16")}
+		}, "Warning PodRangeOverlap", "in east"},
+		"only this cluster's own endpoints are its pods": {change: func(w *world) {
+			callEastAt(w, "10.2.0.4")
+			w.Member.Network.Pods.ByAddress = map[netip.Addr]string{netip.MustParseAddr("10.244.0.9"): "shop/web"}
+		}},
 		"a switch is under way": {func(w *world) {
 			w.local.Export.Conditions = append(w.local.Export.Conditions, conditions.True("Switching", "Pending", ""))
 		}, "Warning Switching", "if this lasts"},

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,16 +23,22 @@ type Network struct {
 	Kind podnetwork.Kind
 	// DefaultEndpoints is pods or nodes.
 	DefaultEndpoints string
+	Pods             OwnPods
 }
 
-// ReadNetwork is apart from ReadMember, because a cluster can have thousands of nodes.
+// ReadNetwork is apart from ReadMember, because a cluster can have thousands of nodes and pods.
 func (m *Member) ReadNetwork(ctx context.Context, cluster *kube.Cluster) error {
 	nodes, nodesErr := podnetwork.ReadNodes(ctx, cluster)
 	agent, agentErr := ReadDeployment(ctx, cluster, m.SystemNamespace, MemberNet)
 	if m.Network.Kind = nodes.Kind(); agent != nil {
 		m.Network.DefaultEndpoints = DefaultEndpoints(agent)
 	}
-	return cluster.Wrap(errors.Join(ignoreForbidden(nodesErr), ignoreForbidden(agentErr)))
+	var podsErr error
+	importsPods := func(local *MemberService) bool { return len(local.PodAddresses) > 0 }
+	if slices.ContainsFunc(slices.Collect(maps.Values(m.Services)), importsPods) {
+		m.Network.Pods, podsErr = readOwnPods(ctx, cluster, nodes)
+	}
+	return cluster.Wrap(errors.Join(ignoreForbidden(nodesErr), ignoreForbidden(agentErr), ignoreForbidden(podsErr)))
 }
 
 // DefaultEndpoints returns what the Deployment of member-net makes its member export by default: pods or nodes.
