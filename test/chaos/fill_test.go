@@ -60,7 +60,8 @@ func (s service) wantedFills(importer int) (facts []fact) {
 func portName(port int) string { return "p" + strconv.Itoa(port) }
 
 func fillFact(filled, member, port, ip string, target int) fact {
-	return fact{subject{strings.TrimSuffix(filled, frontSuffix), member, inFill}, fmt.Sprintf("has %s:%d for port %s of %s", ip, target, port, filled)}
+	service := strings.TrimSuffix(filled, frontSuffix)
+	return fact{subject{service, member, inFill}, fmt.Sprintf("has %s:%d for port %s of %s", ip, target, port, filled)}
 }
 
 func (s service) front(p part) *corev1.Service {

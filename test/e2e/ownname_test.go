@@ -102,8 +102,9 @@ func testCanary(t *testing.T) {
 	g.runThrough("canary.yaml")
 	var gateways corev1.PodList
 	fleettest.Must(t, g.west.List(t.Context(), &gateways, client.InNamespace("gateway")))
+	direct, gateway := &http.Client{Transport: &http.Transport{}}, gateways.Items[0].Status.PodIP+":8000"
 	answers := func(count int) []string {
-		return request(t.Context(), &http.Client{Transport: &http.Transport{}}, gateways.Items[0].Status.PodIP+":8000", "canary.example.com/", count)
+		return request(t.Context(), direct, gateway, "canary.example.com/", count)
 	}
 	eventually(t, func() error { return sameSet(answers(30), g.west.Name, g.east.Name) })
 

@@ -21,7 +21,7 @@ const (
 	AnnotationNodePorts = prefix + "node-ports"
 )
 
-// AnnotationNodeRanges, on a member's hub Namespace, lists with commas the CIDRs of the
+// AnnotationNodeRanges is on a member's hub Namespace, and lists with commas the CIDRs of the
 // member's nodes. Its endpoints must then lie in these or in those of AnnotationPodRanges.
 const AnnotationNodeRanges = prefix + "node-ranges"
 
@@ -35,7 +35,7 @@ const (
 	LabelOnlyFor = prefix + "only-for"
 )
 
-// AnnotationReadyPods, on an imported EndpointSlice of nodes, counts the ready pods behind them.
+// AnnotationReadyPods counts the ready pods behind the nodes of an imported EndpointSlice.
 const AnnotationReadyPods = prefix + "ready-pods"
 
 // CompanionSliceManager is the managed-by label of the EndpointSlices that are copied to a companion Service.

@@ -62,7 +62,8 @@ func Decide(in Input) Status {
 			netv1alpha1.AnnotationImportClusters, netv1alpha1.AnnotationImport)
 		return status
 	case service.Spec.Type == corev1.ServiceTypeExternalName:
-		status.report(netv1alpha1.ReasonServiceIneligible, "a Service of type ExternalName has no endpoints to fill; change its type to ClusterIP")
+		status.report(netv1alpha1.ReasonServiceIneligible,
+			"a Service of type ExternalName has no endpoints to fill; change its type to ClusterIP")
 		return status
 	}
 
@@ -127,7 +128,9 @@ func (s *Status) checkTakeover(in Input, asked Settings) bool {
 
 // checkServes reports why what is in force gives no endpoints. A service that has no pod anywhere is its owner's affair.
 func (s *Status) checkServes(imported Import) {
-	hasUnknownCluster := slices.ContainsFunc(s.Problems, func(p conditions.Problem) bool { return p.Reason == netv1alpha1.ReasonUnknownCluster })
+	hasUnknownCluster := slices.ContainsFunc(s.Problems, func(p conditions.Problem) bool {
+		return p.Reason == netv1alpha1.ReasonUnknownCluster
+	})
 	if s.Import == "" || hasUnknownCluster && imported.isExported() || !s.checkExported(s.Settings, imported, "") {
 		return
 	}

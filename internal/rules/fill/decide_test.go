@@ -29,8 +29,10 @@ func exported(ports ...string) Import {
 func served() Input {
 	in := Input{
 		Service: &corev1.Service{}, Requested: exported("http", "admin"), Former: exported("http", "admin"),
-		Last:    Settings{Import: "web", Clusters: []string{"west"}, Ports: []Port{{"http", corev1.ProtocolTCP, 80, "http", 80}}},
-		Members: map[string]hubrecovery.State{"east": hubrecovery.Synced, "west": hubrecovery.Synced, "north": hubrecovery.Synced, "gone": hubrecovery.Left},
+		Last: Settings{Import: "web", Clusters: []string{"west"}, Ports: []Port{{"http", corev1.ProtocolTCP, 80, "http", 80}}},
+		Members: map[string]hubrecovery.State{
+			"east": hubrecovery.Synced, "west": hubrecovery.Synced, "north": hubrecovery.Synced, "gone": hubrecovery.Left,
+		},
 	}
 	in.Service.Namespace, in.Service.Annotations = "shop", map[string]string{importKey: "web", clustersKey: "west"}
 	in.Service.Spec.Ports = []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80}}
@@ -61,20 +63,22 @@ func TestWhatIsInForce(t *testing.T) {
 		// problem is a reason, and a phrase of its message.
 		want, problem string
 	}{
-		"nothing wrong":              {nil, unchanged, ""},
-		"all clusters":               {changes{unset(clustersKey)}, "web http<http", ""},
-		"clusters as people type":    {changes{set(clustersKey, " West ,east,\n")}, "web east,west http<http", ""},
-		"a member that has no pods":  {changes{set(clustersKey, "north")}, "web north http<http", "NotExported by north"},
-		"a mistyped cluster":         {changes{set(clustersKey, "west,eats")}, unchanged, "UnknownCluster names eats"},
-		"the same, the first time":   {changes{set(clustersKey, "west,eats"), firstTime}, "web eats,west http<http", "UnknownCluster eats"},
-		"the same, with no hub":      {changes{set(clustersKey, "eats"), func(in *Input) { in.Members = nil }}, unchanged, ""},
-		"an empty list":              {changes{set(clustersKey, " ")}, unchanged, "InvalidAnnotation names no member"},
-		"which never means all":      {changes{set(clustersKey, " "), firstTime}, "", "InvalidAnnotation names no member"},
-		"a misspelt list":            {changes{unset(clustersKey), set(importKey+"-cluster", "east")}, unchanged, `InvalidAnnotation import-cluster"`},
-		"a misspelt import":          {changes{unset(importKey), set(importKey+"s", "web")}, unchanged, `InvalidAnnotation imports"`},
-		"a list without an import":   {changes{unset(importKey)}, "", "InvalidAnnotation does nothing without"},
-		"a bad name":                 {changes{set(importKey, "web,api"), requested(Import{})}, unchanged, `InvalidAnnotation "web,api"`},
-		"another namespace":          {changes{set(importKey, "web.bank"), requested(Import{})}, unchanged, "InvalidAnnotation own namespace, shop"},
+		"nothing wrong":             {nil, unchanged, ""},
+		"all clusters":              {changes{unset(clustersKey)}, "web http<http", ""},
+		"clusters as people type":   {changes{set(clustersKey, " West ,east,\n")}, "web east,west http<http", ""},
+		"a member that has no pods": {changes{set(clustersKey, "north")}, "web north http<http", "NotExported by north"},
+		"a mistyped cluster":        {changes{set(clustersKey, "west,eats")}, unchanged, "UnknownCluster names eats"},
+		"the same, the first time":  {changes{set(clustersKey, "west,eats"), firstTime}, "web eats,west http<http", "UnknownCluster eats"},
+		"the same, with no hub":     {changes{set(clustersKey, "eats"), func(in *Input) { in.Members = nil }}, unchanged, ""},
+		"an empty list":             {changes{set(clustersKey, " ")}, unchanged, "InvalidAnnotation names no member"},
+		"which never means all":     {changes{set(clustersKey, " "), firstTime}, "", "InvalidAnnotation names no member"},
+		"a misspelt list": {
+			changes{unset(clustersKey), set(importKey+"-cluster", "east")}, unchanged, `InvalidAnnotation import-cluster"`},
+		"a misspelt import":        {changes{unset(importKey), set(importKey+"s", "web")}, unchanged, `InvalidAnnotation imports"`},
+		"a list without an import": {changes{unset(importKey)}, "", "InvalidAnnotation does nothing without"},
+		"a bad name":               {changes{set(importKey, "web,api"), requested(Import{})}, unchanged, `InvalidAnnotation "web,api"`},
+		"another namespace": {
+			changes{set(importKey, "web.bank"), requested(Import{})}, unchanged, "InvalidAnnotation own namespace, shop"},
 		"a name that nobody exports": {changes{set(importKey, "wbe"), requested(Import{Decided: true})}, unchanged, "NotExported exports wbe"},
 		"one that is not answered":   {changes{set(importKey, "api"), requested(Import{})}, unchanged, ""},
 		"one with other ports":       {changes{set(importKey, "api"), requested(exported("a", "b"))}, unchanged, `PortNotFound "a"/TCP`},
@@ -90,9 +94,10 @@ func TestWhatIsInForce(t *testing.T) {
 		"a port that the exporter renamed": {changes{requested(exported("a", "b"))}, "web west http<a", "PortNotFound keeps the endpoints"},
 		"a port that the import lost": {
 			changes{requested(exported("a", "b")), func(in *Input) { in.Requested.Ports[0].Port = 90 }}, "web west", "PortNotFound no endpoints"},
-		"named clusters without a ready pod":   {changes{westUnready}, unchanged, "NoEndpoints in west"},
-		"or whose slices are on their way":     {changes{func(in *Input) { delete(in.Requested.Ready, "west") }}, unchanged, ""},
-		"an import that only others can serve": {changes{set(importKey, "api"), westUnready}, unchanged, "NoEndpoints keeps the endpoints of web"},
+		"named clusters without a ready pod": {changes{westUnready}, unchanged, "NoEndpoints in west"},
+		"or whose slices are on their way":   {changes{func(in *Input) { delete(in.Requested.Ready, "west") }}, unchanged, ""},
+		"an import that only others can serve": {
+			changes{set(importKey, "api"), westUnready}, unchanged, "NoEndpoints keeps the endpoints of web"},
 		"one whose ready pods have the weight 0": {
 			changes{set(importKey, "api"), func(in *Input) { in.Requested.Clusters[1].Drained = true }}, unchanged, "NoEndpoints api"},
 		"another import with a mistyped cluster": {changes{set(importKey, "api"), set(clustersKey, "eats")}, unchanged, "UnknownCluster eats"},

@@ -49,7 +49,8 @@ func (s scene) reaches(m *localfleet.Member, service *corev1.Service, port int32
 func (s scene) fillSlices(m *localfleet.Member, service string) []discoveryv1.EndpointSlice {
 	s.Helper()
 	var list discoveryv1.EndpointSliceList
-	fleettest.Must(s, m.List(s.Context(), &list, client.InNamespace(s.namespace), client.MatchingLabels{netv1alpha1.LabelFilledService: service}))
+	ofService := client.MatchingLabels{netv1alpha1.LabelFilledService: service}
+	fleettest.Must(s, m.List(s.Context(), &list, client.InNamespace(s.namespace), ofService))
 	return list.Items
 }
 
@@ -340,7 +341,8 @@ func TestAHeadlessFilledServiceListsPodsAndKeepsItsOwnPodsNames(t *testing.T) {
 	fleettest.Ensure(t, s.a, exported, pods)
 	s.export(s.a, nil)
 
-	portless, withSelector, zonal := s.selectorless("portless", "web", ""), importing(s.service(), "web", ""), s.selectorless("zonal", "web", "")
+	portless, zonal := s.selectorless("portless", "web", ""), s.selectorless("zonal", "web", "")
+	withSelector := importing(s.service(), "web", "")
 	portless.Spec.Ports, portless.Spec.ClusterIP, withSelector.Spec.ClusterIP = nil, corev1.ClusterIPNone, corev1.ClusterIPNone
 	zonal.Spec.TrafficDistribution = new("PreferClose")
 	fleettest.Ensure(t, s.b, portless, withSelector, zonal)

@@ -58,11 +58,11 @@ var gatewayRules = map[string]func(*corev1.Service, discoveryv1.EndpointSlice) b
 	"ingress-nginx would use any port that a slice has": func(service *corev1.Service, slice discoveryv1.EndpointSlice) bool {
 		return !slices.ContainsFunc(slice.Ports, func(port discoveryv1.EndpointPort) bool { return *port.Name != service.Spec.Ports[0].Name })
 	},
-	"Istio skips, and Envoy Gateway misses changes to, a slice with the standard's label": func(_ *corev1.Service, slice discoveryv1.EndpointSlice) bool {
+	"the standard's label misleads Istio and Envoy Gateway": func(_ *corev1.Service, slice discoveryv1.EndpointSlice) bool {
 		return !metav1.HasLabel(slice.ObjectMeta, mcsv1beta1.LabelServiceName)
 	},
 	"Istio drops an endpoint whose Pod it cannot find": everyEndpoint(func(e discoveryv1.Endpoint) bool { return e.TargetRef == nil }),
-	"Envoy Gateway reads serving and terminating, and Traefik takes an unset ready for false": everyEndpoint(func(e discoveryv1.Endpoint) bool {
+	"Envoy Gateway and Traefik need all three conditions": everyEndpoint(func(e discoveryv1.Endpoint) bool {
 		return e.Conditions.Ready != nil && e.Conditions.Serving != nil && e.Conditions.Terminating != nil
 	}),
 	"Envoy Gateway uses every address of an endpoint":     everyEndpoint(func(e discoveryv1.Endpoint) bool { return len(e.Addresses) == 1 }),

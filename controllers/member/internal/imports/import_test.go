@@ -184,7 +184,8 @@ func TestACopyOfOurObjectIsNotOurs(t *testing.T) {
 func TestAnExporterThatOnlyAFilledServiceUsesOutlastsAReplacedHub(t *testing.T) {
 	in := input(hadWest, answeredEast, westSyncing)
 	in.FromHub.Recovery.Since, in.Filled = start.Add(-hubrecovery.SyncTimeout), true
-	in.FillSlices = []*discoveryv1.EndpointSlice{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{netv1alpha1.LabelSourceCluster: "west"}}}}
+	fromWest := metav1.ObjectMeta{Labels: map[string]string{netv1alpha1.LabelSourceCluster: "west"}}
+	in.FillSlices = []*discoveryv1.EndpointSlice{{ObjectMeta: fromWest}}
 	if service := Decide(in, start).Service; hubrecovery.IndexOfCluster(service, "west") < 0 {
 		t.Errorf("the import has only %+v", service.Clusters)
 	}
