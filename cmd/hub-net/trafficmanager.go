@@ -20,6 +20,7 @@ import (
 
 type trafficManagerFlags struct {
 	cloudConfig string
+	groups      string
 	resync      time.Duration
 }
 
@@ -29,6 +30,8 @@ func newTrafficManagerCommand() *cobra.Command {
 	command.Flags().StringVar(&f.cloudConfig, "cloud-config", "", "The Azure cloud config. It needs only a subscription and a way to sign in.")
 	command.Flags().DurationVar(&f.resync, "azure-resync-period", time.Minute,
 		"How often Azure is read again, to repair changes made by others.")
+	command.Flags().StringVar(&f.groups, trafficmanager.FlagGroups, trafficmanager.AnyGroup,
+		"The resource groups in which members may name public IPs, each as MEMBER=GROUP or GROUP. A hub namespace's annotation overrides it.")
 	return command
 }
 
@@ -38,6 +41,10 @@ func (f *trafficManagerFlags) run(ctx context.Context, common *program.Options) 
 	}
 	if f.resync < time.Second {
 		return fmt.Errorf("--azure-resync-period is %s, but it must be at least 1s", f.resync)
+	}
+	groups, err := trafficmanager.ParseDefaultGroups(f.groups)
+	if err != nil {
+		return err
 	}
 	config, err := azconfig.LoadAccount(f.cloudConfig)
 	if err != nil {
@@ -58,7 +65,7 @@ func (f *trafficManagerFlags) run(ctx context.Context, common *program.Options) 
 		&clusterv1beta1.InternalMemberCluster{}, &netv1beta1.TrafficManagerProfile{}, &netv1beta1.TrafficManagerBackend{}); err != nil {
 		return err
 	}
-	if err := trafficmanager.Setup(ctx, mgr, client, f.resync); err != nil {
+	if err := trafficmanager.Setup(ctx, mgr, client, trafficmanager.Options{Resync: f.resync, Groups: groups}); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -29,6 +29,8 @@ type claim struct {
 	existing *tm.Endpoint
 	// last is what the backend's status says of the endpoint, if anything.
 	last netv1beta1.TrafficManagerEndpoint
+	// backendOff is true if the backend's weight is 0.
+	backendOff bool
 
 	// known is true if the cluster has a hub namespace. The rest is empty if it has none.
 	known, drained, stale bool
@@ -78,23 +80,21 @@ func (p *pass) candidatesOf(ctx context.Context, b *backend, owned []tm.Endpoint
 		name, _ := parseEndpointName(endpoint.Name)
 		c := claim{cluster: name.cluster, service: service, name: endpoint.Name, existing: &endpoint}
 		_, isRepeat := claims[name.cluster]
-		if isRepeat || name.service != service.Name || weightOf(b) == 0 {
+		if isRepeat || name.service != service.Name || b.DeletionTimestamp != nil {
 			candidates = append(candidates, &candidate{claim: c, verdict: verdict{action: remove}})
 		} else {
 			claims[name.cluster] = c
 		}
 	}
-	if weightOf(b) == 0 {
-		return candidates
-	}
 	for _, record := range p.exports.Find(records.ExportsByService, service.String()) {
 		cluster, isMembers := names.Member(record.Namespace)
-		if _, hasEndpoint := claims[cluster]; isMembers && !hasEndpoint {
+		if _, hasEndpoint := claims[cluster]; isMembers && !hasEndpoint && weightOf(b) > 0 {
 			claims[cluster] = claim{cluster: cluster, service: service, name: endpointName{b.UID, service.Name, cluster}.String()}
 		}
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(claims)) {
 		c := claims[cluster]
+		c.backendOff = weightOf(b) == 0
 		if i := slices.IndexFunc(b.Status.Endpoints, func(e netv1beta1.TrafficManagerEndpoint) bool { return e.Name == c.name }); i >= 0 {
 			c.last = b.Status.Endpoints[i]
 		}
@@ -103,17 +103,22 @@ func (p *pass) candidatesOf(ctx context.Context, b *backend, owned []tm.Endpoint
 	return candidates
 }
 
-// judge asks the API server itself before it lets an endpoint go, since watches of different kinds keep no order.
+// judge asks the API server itself before it lets an endpoint go or gives it a target, since watches of different kinds keep no order.
 func (p *pass) judge(ctx context.Context, b *backend, c claim) *candidate {
 	readIP := func(id tm.PublicIPID, address netip.Addr) (*tm.PublicIP, *finding) { return p.readIP(ctx, id, address) }
 	p.addMember(&c)
 	p.addExport(&c)
 	v := c.judge(readIP)
-	if mayGo := v.action == remove || v.action == retire; !mayGo || c.existing == nil {
+	mayGo := c.existing != nil && (v.action == remove || v.action == retire)
+	if !mayGo && !c.getsNewTarget(v) {
 		return &candidate{claim: c, verdict: v}
 	}
 	if err := p.confirm(ctx, b, c); err != nil {
-		return &candidate{claim: c, verdict: verdict{action: keep, finding: p.failed(err)}}
+		unconfirmed := kept(p.failed(err))
+		if mustNotServe := c.backendOff || v.canWait && !c.existing.Enabled; mustNotServe {
+			unconfirmed.action, unconfirmed.canWait = park, v.canWait
+		}
+		return &candidate{claim: c, verdict: unconfirmed}
 	}
 	p.addExport(&c)
 	return &candidate{claim: c, verdict: c.judge(readIP)}
@@ -125,7 +130,8 @@ func (p *pass) addMember(c *claim) {
 	if !known || namespace == nil {
 		return
 	}
-	c.known, c.drained, c.groups = true, member.Draining, allowedGroupsOf(namespace, p.azure.Subscription())
+	c.known, c.drained = true, member.Draining
+	c.groups = p.defaultGroups.of(c.cluster, allowedGroupsOf(namespace, p.azure.Subscription()), p.azure.Subscription())
 	_, c.leaving = namespace.Annotations[netv1alpha1.AnnotationLeaving]
 	c.dropped, c.detached = namespace.DeletionTimestamp != nil, member.Membership == nil
 	if !c.detached {

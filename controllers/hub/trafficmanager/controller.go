@@ -29,9 +29,10 @@ const (
 
 type reconciler struct {
 	*hub
-	azure  tm.Client
-	resync time.Duration
-	queue  *loop.Loop[types.NamespacedName]
+	azure         tm.Client
+	resync        time.Duration
+	defaultGroups DefaultGroups
+	queue         *loop.Loop[types.NamespacedName]
 	// fitIPs holds, for one resync, the public IPs that were found to have their address and a DNS label.
 	fitIPs *utilcache.Expiring
 }

@@ -17,9 +17,8 @@ type backendOutcome struct {
 	// unknown is true if Azure could not be read.
 	unknown bool
 	wishes  []*wish
-	// fault concerns the whole backend. writeFaults are by endpoint name.
-	fault       *finding
-	writeFaults map[string]*finding
+	// fault concerns the whole backend.
+	fault *finding
 }
 
 // syncBackends takes the backends sorted by age.
@@ -36,10 +35,11 @@ func (p *pass) syncBackends(ctx context.Context, ofProfile profileOutcome, backe
 		return outcomes
 	}
 
-	w := endpointWriter{pass: p, profile: inAzure, owners: map[string]*backend{}, faults: map[string]*finding{}}
+	w := endpointWriter{pass: p, profile: inAzure, owners: map[string]*backend{}}
+	var plans []backendPlan
 	for i, b := range backends {
 		owned := slices.DeleteFunc(slices.Clone(inAzure.Endpoints), func(e tm.Endpoint) bool { return ownerOf(e, backends) != b })
-		outcomes[i] = backendOutcome{backend: b, writeFaults: w.faults}
+		outcomes[i] = backendOutcome{backend: b}
 		if isAdopting := len(owned) > 0 && b.DeletionTimestamp == nil; isAdopting {
 			if err := protect(ctx, p.backends, b, netv1beta1.FinalizerBackend); err != nil {
 				outcomes[i].fault = p.failed(err)
@@ -49,9 +49,9 @@ func (p *pass) syncBackends(ctx context.Context, ofProfile profileOutcome, backe
 		for _, c := range candidates {
 			w.owners[c.name] = b
 		}
-		w.plans = append(w.plans, backendPlan{weight: weightOf(b), candidates: candidates})
+		plans = append(plans, backendPlan{weight: weightOf(b), candidates: candidates})
 	}
-	for i, wishes := range w.converge(ctx) {
+	for i, wishes := range converge(plans, inAzure, func(next *wish) *finding { return w.write(ctx, next) }) {
 		outcomes[i].wishes = wishes
 		if slices.ContainsFunc(wishes, (*wish).isUnsettled) {
 			p.lookAgainBy(time.Now().Add(unsettledPoll))
@@ -62,39 +62,27 @@ func (p *pass) syncBackends(ctx context.Context, ofProfile profileOutcome, backe
 
 // isUnsettled reports whether a change in Azure alone, such as a probe's first outcome or a new DNS label, may be due.
 func (w *wish) isUnsettled() bool {
-	return w.finding != nil || w.reluctance() > 0 || w.monitorStatus() == tm.MonitorChecking
+	return w.finding != nil || w.heldFor != nil || w.reluctance() > 0 || w.monitorStatus() == tm.MonitorChecking
 }
 
 // endpointWriter makes one pass's writes to the endpoints of a profile.
 type endpointWriter struct {
 	*pass
 	profile *tm.Profile
-	plans   []backendPlan
-	// owners and faults are by endpoint name.
+	// owners are by endpoint name.
 	owners map[string]*backend
-	faults map[string]*finding
 }
 
 // converge plans afresh after each write, since that can free a target, or let another endpoint give way.
-// It returns the last plan.
-func (e *endpointWriter) converge(ctx context.Context) [][]*wish {
-	var hold *finding
+// It returns the last plan. write must record its outcome in the profile's endpoints.
+func converge(plans []backendPlan, profile *tm.Profile, write func(*wish) *finding) [][]*wish {
 	for {
-		wishes := plan(e.plans, e.profile.Endpoints)
-		w := nextWrite(slices.Concat(wishes...), func(w *wish) bool { return e.faults[w.name] != nil })
+		wishes := plan(plans, profile.Endpoints)
+		w := nextWrite(slices.Concat(wishes...))
 		if w == nil {
 			return wishes
 		}
-		takesAway := w.have != nil && w.have.Enabled && (w.want == nil || !w.want.Enabled)
-		if takesAway && hold != nil {
-			e.faults[w.name] = hold
-		} else {
-			e.faults[w.name] = e.write(ctx, w)
-		}
-		// The endpoint that is to take over may be only a retry away.
-		if fault := e.faults[w.name]; fault != nil && fault.passing && !takesAway {
-			hold = fault
-		}
+		w.writeFault = write(w)
 	}
 }
 

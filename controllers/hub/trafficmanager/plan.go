@@ -12,6 +12,8 @@ import (
 type candidate struct {
 	claim
 	verdict
+	// writeFault is why this pass could not write the endpoint.
+	writeFault *finding
 }
 
 // backendPlan is one backend's part in a profile.
@@ -28,6 +30,10 @@ type wish struct {
 	rival string
 	// weightFrozen is true if the endpoint keeps its weight because another export's is not known.
 	weightFrozen bool
+	// awaitsProbe is true if the endpoint will give way once another has passed its first probe.
+	awaitsProbe bool
+	// heldFor is the replacement that an endpoint waits for before it goes.
+	heldFor *wish
 }
 
 // plan returns the wishes of each backend, given all of a profile's endpoints.
@@ -40,20 +46,11 @@ func plan(backends []backendPlan, endpoints []tm.Endpoint) [][]*wish {
 		}
 	}
 	all := slices.Concat(wishes...)
-	foreignServes := slices.ContainsFunc(foreign, func(e tm.Endpoint) bool { return e.Enabled && e.MonitorStatus == tm.MonitorOnline })
-	for _, w := range all {
-		if w.want != nil && w.reluctance() > 0 {
-			w.want.Enabled = !foreignServes && !slices.ContainsFunc(all, w.givesWayTo)
-		}
-	}
-	for _, w := range all {
-		if w.action == retire && w.want != nil && !w.want.Enabled {
-			w.want = nil
-		}
-	}
+	giveWay(all, foreign)
 	for i, b := range backends {
 		shareWeight(b.weight, wishes[i])
 	}
+	holdForReplacements(all, foreign)
 	return wishes
 }
 
@@ -71,37 +68,10 @@ func wishOf(c *candidate, endpoints []tm.Endpoint) *wish {
 		w.want = &tm.Endpoint{Name: c.name, PublicIP: c.publicIP, Enabled: true}
 	case (c.action == keep || c.action == retire) && w.have != nil:
 		w.want = &tm.Endpoint{Name: c.name, PublicIP: w.have.PublicIP, Enabled: true}
+	case c.action == park && w.have != nil:
+		w.want = &tm.Endpoint{Name: c.name, PublicIP: w.have.PublicIP, Weight: w.have.Weight}
 	}
 	return w
-}
-
-// reluctance orders endpoints as importers order exporters: the live, then the drained, then the stale.
-func (w *wish) reluctance() (rank int) {
-	// A hub that has lost its data does not know why the endpoint was disabled.
-	disabledByFormerHub := w.record == nil && w.existing != nil && !w.existing.Enabled
-	if w.stale || w.action == retire || disabledByFormerHub {
-		rank += 2
-	}
-	if w.drained {
-		rank++
-	}
-	return rank
-}
-
-// givesWayTo counts only on an endpoint that Azure already answers with. That need not be healthy, but only no worse:
-// where every probe fails, as with a wrong path, Azure answers with all endpoints, and a drain must still work.
-func (w *wish) givesWayTo(other *wish) bool {
-	isInService := other.want != nil && other.have != nil && other.have.Enabled
-	mayFollowIt := w.action == retire && other.detached
-	return isInService && !mayFollowIt && other.reluctance() < w.reluctance() &&
-		(other.seemsReady() || !w.seemsReady()) && (!other.failsProbe() || w.failsProbe())
-}
-
-func (w *wish) seemsReady() bool {
-	if w.record == nil {
-		return w.lastProbe() == tm.MonitorOnline
-	}
-	return w.hasReadyPod
 }
 
 func (w *wish) failsProbe() bool { return tm.FailsProbes(w.lastProbe()) }
@@ -128,7 +98,7 @@ func shareWeight(total int64, wishes []*wish) {
 	var ofEnabled, ofAll int64
 	someUnknown := false
 	for _, w := range wishes {
-		if w.want == nil {
+		if w.want == nil || w.action == park {
 			continue
 		}
 		if ofAll += w.exportWeight(); w.want.Enabled {
@@ -137,7 +107,7 @@ func shareWeight(total int64, wishes []*wish) {
 	}
 	for _, w := range wishes {
 		switch {
-		case w.want == nil:
+		case w.want == nil, w.action == park:
 		case w.have != nil && (someUnknown || w.exportWeight() == 0):
 			w.want.Weight, w.weightFrozen = w.have.Weight, w.exportWeight() > 0
 		case w.want.Enabled:
@@ -163,8 +133,8 @@ func (w *wish) keepsTarget() bool {
 
 // nextWrite returns the most urgent of the wishes that are not met, or nil. What gives the name
 // an answer comes before what takes one away, so that it resolves throughout.
-func nextWrite(wishes []*wish, skip func(*wish) bool) *wish {
-	unmet := slices.DeleteFunc(slices.Clone(wishes), func(w *wish) bool { return w.isMet() || skip(w) })
+func nextWrite(wishes []*wish) *wish {
+	unmet := slices.DeleteFunc(slices.Clone(wishes), func(w *wish) bool { return w.isMet() || w.writeFault != nil })
 	if len(unmet) == 0 {
 		return nil
 	}

@@ -27,8 +27,10 @@ type profileOutcome struct {
 	unknown bool
 	// fault is nil for a profile that is programmed, or that has been deleted.
 	fault *finding
-	// nameTaken says that the fault is another's use of the DNS name, and ceded that the other has taken over this very profile.
-	nameTaken, ceded bool
+	// nameTaken says that the fault is another's use of the DNS name.
+	nameTaken bool
+	// cededID is the object's former profile, if that other has taken it over.
+	cededID string
 }
 
 // syncProfile takes nil for an object that does not exist.
@@ -50,10 +52,14 @@ func (p *pass) syncProfile(ctx context.Context, object *profile) profileOutcome 
 		return p.deleteProfile(ctx, found)
 	case deleting:
 		return profileOutcome{}
-	case found != nil && hadProfile(object, found) && !owns(object, found):
+	case hasCeded(object, found):
 		// Otherwise two hubs would take it in turns.
-		return profileOutcome{nameTaken: true, ceded: true, fault: invalidf("a TrafficManagerProfile of this name on another hub has "+
-			"taken over %s; delete this one, which leaves Azure alone, and create it again only to take the profile back", found.ID)}
+		id := object.Status.ResourceID
+		if id == "" {
+			id = found.ID
+		}
+		return profileOutcome{nameTaken: true, cededID: id, fault: invalidf("a TrafficManagerProfile of this name on another hub has "+
+			"taken over %s; delete this one, which leaves Azure alone, and create it again only to take the profile back", id)}
 	}
 	return p.ensureProfile(ctx, object, found)
 }
@@ -91,6 +97,15 @@ func (p *pass) findProfile(ctx context.Context, object *profile) (*tm.Profile, e
 // hadProfile reports whether the object made a profile, or has taken it over before.
 func hadProfile(object *profile, found *tm.Profile) bool {
 	return strings.EqualFold(found.Name, profileName(object)) || strings.EqualFold(found.ID, object.Status.ResourceID)
+}
+
+// hasCeded takes nil if Azure has no profile. It goes on holding after the new owner has deleted the profile, or made another.
+func hasCeded(object *profile, found *tm.Profile) bool {
+	cededBefore := object.Status.ResourceID != "" && object.Status.DNSName == ""
+	if found == nil {
+		return cededBefore
+	}
+	return !owns(object, found) && (cededBefore || hadProfile(object, found))
 }
 
 func owns(object *profile, found *tm.Profile) bool {

@@ -5,7 +5,7 @@
 //
 //  1. profile.go finds, creates, updates or deletes the profile in Azure.
 //  2. claims.go gathers what the hub knows of each exporter, and verdict.go says whether that is fit for an endpoint.
-//  3. plan.go chooses each endpoint's weight and whether it is enabled, and endpoints.go writes what differs.
+//  3. plan.go chooses each endpoint's weight, handover.go whether it must still serve, and endpoints.go writes what differs.
 //  4. status.go reports it.
 //
 // Members say nothing of their public IPs until requests.go asks them.
@@ -100,13 +100,21 @@ func CacheOptions() cache.Options {
 
 func hasReadyEndpoint(slice *sliceRecord) bool { return slice != nil && len(slice.Spec.Endpoints) > 0 }
 
-// Setup adds the controllers to the manager. They read Azure again after each resync, to put right what others have changed.
-func Setup(ctx context.Context, mgr manager.Manager, azure tm.Client, resync time.Duration) error {
+// Options are the controllers' settings.
+type Options struct {
+	// Resync is how often they read Azure again, to put right what others have changed.
+	Resync time.Duration
+	// Groups limits the members whose hub namespace sets no limit.
+	Groups DefaultGroups
+}
+
+// Setup adds the controllers to the manager.
+func Setup(ctx context.Context, mgr manager.Manager, azure tm.Client, options Options) error {
 	h, err := watchHub(ctx, mgr)
 	if err != nil {
 		return err
 	}
-	r := &reconciler{hub: h, azure: azure, resync: resync, fitIPs: utilcache.NewExpiring()}
+	r := &reconciler{hub: h, azure: azure, resync: options.Resync, defaultGroups: options.Groups, fitIPs: utilcache.NewExpiring()}
 	if r.queue, err = loop.New(mgr, "trafficmanager", r); err != nil {
 		return err
 	}

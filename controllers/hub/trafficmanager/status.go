@@ -43,8 +43,8 @@ func profileStatus(object *profile, outcome profileOutcome, backends []*backend)
 	switch {
 	case outcome.inAzure != nil:
 		status.DNSName, status.ResourceID = outcome.inAzure.DNSName, outcome.inAzure.ID
-	case outcome.ceded:
-		status.DNSName = "" // The ID stays: it is how the object knows that it once had the profile.
+	case outcome.cededID != "":
+		status.DNSName, status.ResourceID = "", outcome.cededID // An ID without a name is how the object knows that it has ceded.
 	case !outcome.unknown:
 		status.DNSName, status.ResourceID = "", ""
 	}
@@ -137,7 +137,7 @@ func (o backendOutcome) endpoints() (endpoints []netv1beta1.TrafficManagerEndpoi
 		if w.have != nil {
 			endpoints = append(endpoints, netv1beta1.TrafficManagerEndpoint{
 				Name: w.name, ResourceID: w.have.ID, Target: w.have.Target, Weight: w.have.Weight,
-				From:     netv1beta1.EndpointSource{Cluster: w.cluster, Weight: w.exportWeight()},
+				From:     netv1beta1.EndpointSource{Cluster: w.cluster, Weight: w.shownWeight()},
 				Disabled: !w.have.Enabled, Reason: w.reason(), MonitorStatus: w.monitorStatus(),
 			})
 		}
@@ -148,12 +148,19 @@ func (o backendOutcome) endpoints() (endpoints []netv1beta1.TrafficManagerEndpoi
 	return endpoints
 }
 
+func (w *wish) shownWeight() int64 {
+	if w.record != nil && w.record.Spec.Policy.Drained {
+		return 0
+	}
+	return w.exportWeight()
+}
+
 // reason names a drain or staleness only once the endpoint has followed it. "kubectl fleetnet drain" waits for that.
 func (w *wish) reason() netv1beta1.EndpointReason {
 	switch {
-	case w.action == keep && !w.known && !w.wasKnown():
+	case (w.action == keep || w.action == park) && !w.known && !w.wasKnown():
 		return netv1beta1.EndpointMemberUnknown
-	case w.want == nil || w.want.Enabled != w.have.Enabled:
+	case w.want == nil || w.want.Enabled != w.have.Enabled || w.awaitsProbe:
 		return w.last.Reason
 	case w.drained:
 		return netv1beta1.EndpointMemberDrained
@@ -177,8 +184,14 @@ func (o backendOutcome) findings() (findings []*finding) {
 			findings = append(findings, invalidf("%s: its public IP is already the target of endpoint %s, and a profile can have it only once; "+
 				"give the Service an IP of its own, or remove what made that endpoint", w.cluster, w.rival))
 		}
-		if fault := o.writeFaults[w.name]; fault != nil {
-			findings = append(findings, fault.about(w.cluster))
+		if w.heldFor != nil {
+			held := pendingf("%s: its endpoint is kept until that of %s for the service %s is enabled, because no other can serve",
+				w.cluster, w.heldFor.cluster, w.heldFor.service.Name)
+			held.passing = !w.canWait
+			findings = append(findings, held)
+		}
+		if w.writeFault != nil {
+			findings = append(findings, w.writeFault.about(w.cluster))
 		}
 	}
 	isExported := slices.ContainsFunc(o.wishes, func(w *wish) bool { return w.record != nil && w.known && !w.leaving })
@@ -200,6 +213,8 @@ func (o backendOutcome) acceptedMessage(endpoints []netv1beta1.TrafficManagerEnd
 		}
 	}
 	switch {
+	case len(endpoints) > 0 && !slices.ContainsFunc(o.wishes, func(w *wish) bool { return w.have != nil && w.action != park }):
+		return "the weight is 0; Azure keeps the endpoints disabled, because their members have not reported their public IPs"
 	case weightOf(o.backend) == 0:
 		return "the weight is 0, so Azure has no endpoint"
 	case len(endpoints) == 0:
@@ -219,7 +234,7 @@ func (o backendOutcome) degraded() []metav1.Condition {
 		if tm.FailsProbes(w.have.MonitorStatus) {
 			failing = append(failing, w.cluster)
 		}
-		if w.want != nil && w.want.Enabled && (w.drained || w.stale) {
+		if isEnabled(w.want) && (w.drained || w.stale) {
 			irreplaceable = append(irreplaceable, w.cluster)
 		}
 	}

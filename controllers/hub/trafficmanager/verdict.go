@@ -30,6 +30,8 @@ const (
 	remove
 	// retire is keep until another endpoint can serve, and then remove.
 	retire
+	// park disables an endpoint that has no weight, but is the only record of its public IP's ID.
+	park
 )
 
 type verdict struct {
@@ -38,6 +40,8 @@ type verdict struct {
 	publicIP string
 	// finding is nil if all is as the users asked.
 	finding *finding
+	// canWait lets an endpoint that is to go stay until a replacement that is on its way has come.
+	canWait bool
 }
 
 func kept(f *finding) verdict { return verdict{action: keep, finding: f} }
@@ -51,28 +55,61 @@ type ipReader func(tm.PublicIPID, netip.Addr) (*tm.PublicIP, *finding)
 
 // judge removes an endpoint only on a member's positive word, or an administrator's.
 func (c claim) judge(readIP ipReader) verdict {
+	hasGone := c.dropped || !c.known && c.wasKnown()
 	switch {
 	case c.leaving, c.existing == nil && (c.dropped || !c.known):
 		return verdict{action: remove}
-	case c.dropped, !c.known && c.wasKnown():
-		return verdict{action: retire, finding: pendingf("it has gone from this hub without leaving, and no other endpoint can serve, so its " +
+	case c.backendOff:
+		isWithdrawn := hasGone || c.published && c.record == nil
+		return *cmp.Or(c.forbidden(), new(withoutWeight(isWithdrawn || c.reportsIP())))
+	case hasGone:
+		return verdict{action: retire, finding: pendingf("it has gone from this hub without leaving, and no other member can serve, so its " +
 			"endpoint is kept; if the fleet has moved, create the profile and the backend on the new hub")}
 	case !c.known:
 		return kept(pendingf("this hub does not know the cluster, so its endpoint is kept; join it, or delete the endpoint in Azure"))
 	}
 	v := c.judgeExport(readIP)
+	if c.getsNewTarget(v) && !c.published {
+		// The record may come from a backup.
+		v = kept(pendingf("it has yet to publish its exports to this hub, so its public IP is not used yet; if this lasts, check its member-net"))
+	}
 	if c.existing == nil || v.action == serve {
 		return v
 	}
+	if refusal := c.forbidden(); refusal != nil {
+		return *refusal
+	}
+	switch {
+	case c.published, v.action == keep:
+		return v
+	case c.record != nil && c.record.Spec.Policy.Drained && !c.existing.Enabled:
+		return verdict{action: park} // To keep it would be to enable it.
+	}
+	return kept(pendingf("it has yet to publish its exports to this hub, so its endpoint is kept; if this lasts, check its member-net"))
+}
+
+// withoutWeight deletes an endpoint only if that loses nothing. A member without a cloud config cannot name its IP again.
+func withoutWeight(isDispensable bool) verdict {
+	if isDispensable {
+		return verdict{action: remove, canWait: true}
+	}
+	return verdict{action: park, canWait: true}
+}
+
+func (c claim) reportsIP() bool { return c.record != nil && tm.ReportOf(c.record).ID != "" }
+
+func (c claim) getsNewTarget(v verdict) bool {
+	return v.action == serve && (c.existing == nil || !strings.EqualFold(c.existing.PublicIP, v.publicIP))
+}
+
+// forbidden returns nil unless the administrator's limit takes the existing endpoint away.
+func (c claim) forbidden() *verdict {
 	if current, ok := tm.ParsePublicIPID(c.existing.PublicIP); ok {
 		if refusal := c.groups.refusal(current); refusal != nil && refusal.action == remove {
-			return *refusal
+			return refusal
 		}
 	}
-	if v.action == remove && !c.published {
-		return kept(pendingf("it has yet to publish its exports to this hub, so its endpoint is kept; if this lasts, check its member-net"))
-	}
-	return v
+	return nil
 }
 
 // wasKnown goes by the backend's status, which is lost with the hub's data. Only a hub that knew a member can say that it has left.
@@ -81,8 +118,11 @@ func (c claim) wasKnown() bool {
 }
 
 func (c claim) judgeExport(readIP ipReader) verdict {
-	if c.record == nil || c.record.DeletionTimestamp != nil || c.record.Spec.Policy.Drained {
-		return verdict{action: remove}
+	if c.record == nil || c.record.DeletionTimestamp != nil {
+		return verdict{action: remove, canWait: true}
+	}
+	if c.record.Spec.Policy.Drained {
+		return withoutWeight(c.existing == nil || c.reportsIP())
 	}
 	// A member can write a status, so what needs none of hub-net's flags is checked again.
 	if refusal := admission.Export(c.cluster, c.record, nil); refusal != nil {

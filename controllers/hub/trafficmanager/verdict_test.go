@@ -72,7 +72,9 @@ func readIP(id tm.PublicIPID, _ netip.Addr) (*tm.PublicIP, *finding) {
 func TestVerdicts(t *testing.T) {
 	const groups = netv1alpha1.AnnotationPublicIPGroups
 	var (
-		targets     = func(ip string) change { return func(c *claim) { c.existing = &tm.Endpoint{PublicIP: ipID(ip)} } }
+		targets = func(ip string) change {
+			return func(c *claim) { c.existing = &tm.Endpoint{PublicIP: ipID(ip), Enabled: true} }
+		}
 		claims      = func(ip string) change { return reports(tm.Report{ID: ipID(ip)}) }
 		serving     = targets("west")
 		noExport    = func(c *claim) { c.record = nil }
@@ -81,6 +83,16 @@ func TestVerdicts(t *testing.T) {
 		noMCS       = reports(tm.Report{Problem: "no cloud config\n"})
 		shown       = func(reason netv1beta1.EndpointReason) change {
 			return func(c *claim) { c.last = netv1beta1.TrafficManagerEndpoint{Name: "west", Reason: reason} }
+		}
+		weightless = func(c *claim) { c.record.Spec.Policy.Drained = true }
+		backendOff = func(c *claim) { c.backendOff = true }
+		disabled   = func(c *claim) { c.existing.Enabled = false }
+		byDefault  = func(flag string) change {
+			defaults, err := ParseDefaultGroups(flag)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return func(c *claim) { c.groups = defaults.of(c.cluster, c.groups, "home") }
 		}
 		movedTo = func(address string) change { return func(c *claim) { c.record.Spec.Frontend.Address = address } }
 	)
@@ -95,13 +107,26 @@ func TestVerdicts(t *testing.T) {
 		"unfit in a backup": {
 			[]change{serving, unpublished, func(c *claim) { c.record.Spec.Exposure.Internal = true }}, keep, "yet to publish",
 		},
-		"leaving":                 {[]change{serving, unpublished, func(c *claim) { c.leaving = true }}, remove, ""},
-		"never known":             {[]change{serving, noExport, unknown}, keep, "does not know the cluster"},
-		"still not known":         {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberUnknown)}, keep, "does not know"},
-		"known once, and removed": {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberStale)}, retire, "without leaving"},
-		"being removed":           {[]change{serving, func(c *claim) { c.dropped = true }}, retire, "without leaving"},
-		"speaking for another":    {[]change{func(c *claim) { c.cluster = "east" }}, remove, "speaks for"},
-		"not yet admitted":        {[]change{func(c *claim) { c.record.Status.Conditions = nil }}, keep, "waiting for hub-net"},
+		"new in a backup":               {[]change{unpublished}, keep, "yet to publish"},
+		"with another IP in a backup":   {[]change{targets("newer"), unpublished}, keep, "yet to publish"},
+		"unchanged in a backup":         {[]change{serving, unpublished}, serve, ""},
+		"of weight 0":                   {[]change{serving, weightless}, remove, ""},
+		"of weight 0, without a config": {[]change{serving, weightless, noMCS}, park, ""},
+		"of weight 0 in a backup":       {[]change{serving, weightless, noMCS, unpublished}, keep, "yet to publish"},
+		"parked before a restart":       {[]change{serving, disabled, weightless, unpublished}, park, ""},
+		"parked, and given a weight":    {[]change{serving, disabled, noMCS}, serve, ""},
+		"parked, and forbidden":         {[]change{serving, weightless, noMCS, limitedBy(groups, "a")}, remove, "allows it no"},
+		"of a backend of weight 0":      {[]change{serving, backendOff}, remove, ""},
+		"of one, without a config":      {[]change{serving, backendOff, noMCS}, park, ""},
+		"of one, on an emptied hub":     {[]change{serving, backendOff, noExport, unpublished, unknown}, park, ""},
+		"of one, and withdrawn":         {[]change{serving, backendOff, noExport}, remove, ""},
+		"leaving":                       {[]change{serving, unpublished, func(c *claim) { c.leaving = true }}, remove, ""},
+		"never known":                   {[]change{serving, noExport, unknown}, keep, "does not know the cluster"},
+		"still not known":               {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberUnknown)}, keep, "does not know"},
+		"known once, and removed":       {[]change{serving, noExport, unknown, shown(netv1beta1.EndpointMemberStale)}, retire, "without leaving"},
+		"being removed":                 {[]change{serving, func(c *claim) { c.dropped = true }}, retire, "without leaving"},
+		"speaking for another":          {[]change{func(c *claim) { c.cluster = "east" }}, remove, "speaks for"},
+		"not yet admitted":              {[]change{func(c *claim) { c.record.Status.Conditions = nil }}, keep, "waiting for hub-net"},
 		"refused by hub-net": {
 			[]change{func(c *claim) { c.record.Status.Conditions[0].Status = metav1.ConditionFalse }}, remove, "refuses its export",
 		},
@@ -125,6 +150,12 @@ func TestVerdicts(t *testing.T) {
 		"in a group allowed by ID":      {[]change{limitedBy(groups, "/subscriptions/HOME/resourcegroups/MC_west/")}, serve, ""},
 		"in another subscription's":     {[]change{limitedBy(groups, "/subscriptions/away/resourceGroups/MC_west")}, remove, "allows it no"},
 		"forbidden while it is silent":  {[]change{serving, noExport, unpublished, limitedBy(groups, "a")}, remove, "allows it no"},
+		"without a default limit":       {[]change{byDefault("*")}, serve, ""},
+		"in its group by default":       {[]change{byDefault("east=a, West=MC_west")}, serve, ""},
+		"in everyone's group":           {[]change{byDefault("west=a,MC_west")}, serve, ""},
+		"in another member's group":     {[]change{byDefault("east=MC_west")}, remove, "the flag --public-ip-resource-groups"},
+		"allowed despite the default":   {[]change{limitedBy(groups, "MC_west"), byDefault("a")}, serve, ""},
+		"forbidden despite the default": {[]change{limitedBy(groups, "a"), byDefault("MC_west")}, remove, "the annotation"},
 		"under an empty limit":          {[]change{serving, limitedBy(groups, " ")}, keep, "list the names or IDs"},
 		"outside a misspelt limit":      {[]change{limitedBy(strings.TrimSuffix(groups, "s"), "a")}, keep, "misspelt"},
 		"within a limit with a mistake": {[]change{limitedBy(groups, "MC_west, a/b")}, serve, "list the names or IDs"},
@@ -139,6 +170,14 @@ func TestVerdicts(t *testing.T) {
 		}
 		if got.action != test.want || !strings.Contains(message, test.phrase) || (message == "") != (test.phrase == "") {
 			t.Errorf("an export %s: got action %d with %q, want %d with %q", name, got.action, message, test.want, test.phrase)
+		}
+	}
+}
+
+func TestADefaultLimitWithAMistakeIsRefused(t *testing.T) {
+	for _, flag := range []string{"", " , ", "west=", "=a", "west = a", "west=a/b", "a;b", "*,a", "we_st=a"} {
+		if _, err := ParseDefaultGroups(flag); err == nil {
+			t.Errorf("%q is accepted", flag)
 		}
 	}
 }
@@ -168,7 +207,7 @@ func TestAFailedWriteDoesNotMakeAnUnknownMemberPassForOneThatLeft(t *testing.T) 
 			t.Fatalf("with the status %+v the action is %d", c.last, v.action)
 		}
 		// The plan enables the endpoint, since no other serves, but Azure still has it disabled.
-		wishes := plan([]backendPlan{{1, []*candidate{{c, v}}}}, []tm.Endpoint{*c.existing})
+		wishes := plan([]backendPlan{{1, []*candidate{{claim: c, verdict: v}}}}, []tm.Endpoint{*c.existing})
 		c.last = backendOutcome{wishes: wishes[0]}.endpoints()[0]
 	}
 }

@@ -24,6 +24,8 @@ type TrafficManager struct {
 	// CloudConfigSecret holds an azure.json. Without it, the program signs in as Identity.
 	CloudConfigSecret string
 	Identity          WorkloadIdentity
+	// Args are further flags.
+	Args []string
 }
 
 // WorkloadIdentity is an Azure identity that trusts a service account's token.
@@ -39,6 +41,7 @@ func (t TrafficManager) Objects() Objects {
 		Pods: t.Pods, namespace: t.Namespace, program: "traffic-manager", image: "hub-net", command: []string{"traffic-manager"},
 		args: []string{"--cloud-config=" + path.Join(cloudConfigFolder, CloudConfigKey)}, clusterRules: Rules("traffic-manager"),
 	}
+	w.args = append(w.args, t.Args...)
 	var objects []runtime.Object
 	if t.CloudConfigSecret != "" {
 		w.mount("cloud-config", cloudConfigFolder, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: t.CloudConfigSecret}})
@@ -67,7 +70,8 @@ func (id WorkloadIdentity) addTo(w *workload) *corev1.ConfigMap {
 // TrafficManagerComponents returns what adds Traffic Manager to the provider, for "clusterctl generate yaml". clusterctl
 // has no optional components, and an upgrade deletes whatever has the provider's label, so these stand apart and lack it.
 func TrafficManagerComponents(version string) Objects {
-	return TrafficManager{Namespace: HubNamespace, Pods: providerPods(version), Identity: WorkloadIdentity{
+	args := []string{"--public-ip-resource-groups=${FLEETNET_PUBLIC_IP_RESOURCE_GROUPS:=*}"}
+	return TrafficManager{Namespace: HubNamespace, Pods: providerPods(version), Args: args, Identity: WorkloadIdentity{
 		Cloud: "${AZURE_ENVIRONMENT:=AzurePublicCloud}", SubscriptionID: "${AZURE_SUBSCRIPTION_ID}", TenantID: "${AZURE_TENANT_ID}",
 		ClientID: "${FLEETNET_TRAFFIC_MANAGER_CLIENT_ID}", audience: "${FLEETNET_TOKEN_AUDIENCE:=api://AzureADTokenExchange}",
 	}}.Objects()

@@ -168,6 +168,7 @@ func TestClusterctlFillsInTheReleasesTrafficManager(t *testing.T) {
 		"generate", "yaml", "--from", filepath.Join(folder, "addon-fleetnet", release, "traffic-manager.yaml"))
 	want := manifests.TrafficManager{
 		Namespace: manifests.HubNamespace, Identity: manifests.WorkloadIdentity{SubscriptionID: "s", TenantID: "t", ClientID: "c"},
+		Args: []string{"--public-ip-resource-groups=*"},
 		Pods: manifests.Pods{
 			Tag: release, Tolerations: []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}},
 		},

@@ -2,6 +2,7 @@ package trafficmanager_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,9 +11,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
@@ -235,6 +239,37 @@ func TestAHubStandsDownWhenAnotherTakesItsProfileOver(t *testing.T) {
 	s.must(s.has(weights{west: 167, east: 334}))
 }
 
+// keepResolving looks the name up until it is stopped, and fails the test if a lookup does.
+func (s *site) keepResolving() (stop func()) {
+	ctx, cancel := context.WithCancel(s.Context())
+	var lookups sync.WaitGroup
+	lookups.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if _, err := fleet.Azure.Lookup(ctx, s.dnsName(), 1); err != nil && ctx.Err() == nil {
+				s.Errorf("the name does not resolve: %v", err)
+				cancel()
+			}
+		}, 50*time.Millisecond)
+	})
+	stop = func() { cancel(); lookups.Wait() }
+	s.Cleanup(stop)
+	return stop
+}
+
+// cutOver moves all answers to east, and then to west, whose new Service has no address at first.
+func (s *site) cutOver() {
+	s.Helper()
+	fleettest.Delete(s, member(west), localfleet.ServiceExport(s.namespace, "web"))
+	s.await(weights{east: 500})
+	fleettest.Delete(s, member(west), s.service(west))
+	fleettest.Ensure(s, member(west), s.service(west), localfleet.ServiceExport(s.namespace, "web"))
+	s.awaitCondition(s.backend, "Accepted=Unknown Pending", west+": its Service has no load balancer address yet")
+	s.setWeight(east, "0")
+	s.awaitCondition(s.backend, "Accepted=Unknown Pending", east+": its endpoint is kept until that of "+west)
+	s.export(west, "100")
+	s.await(weights{west: 500})
+}
+
 func TestItConvergesUnderSeededFaults(t *testing.T) {
 	t.Parallel()
 	kinds := []fakeazure.FaultKind{
@@ -260,11 +295,15 @@ func TestItConvergesUnderSeededFaults(t *testing.T) {
 			s.export(west, "100")
 			s.export(east, "200")
 			s.await(weights{west: 167, east: 334})
+			stopResolving := s.keepResolving()
 			inject()
 			patch(t, fleet.Hub, s.profile, `{"spec": {"monitorConfig": {"path": "/healthz"}}}`)
 			s.setWeight(west, "800")
 			s.awaitSettled(weights{west: 400, east: 100})
 			s.awaitCondition(s.profile, "Programmed=True Programmed")
+			inject()
+			s.cutOver()
+			stopResolving()
 			inject()
 			fleettest.Delete(t, fleet.Hub, s.backend)
 			s.awaitGone(s.backend)
