@@ -121,7 +121,8 @@ func (r *reconciler) graceIsOver(m *memory, export state.Export) bool {
 	now, hub := r.member.Clock.Now(), r.member.Hub()
 	// Importers keep what they have while this cluster cannot tell the hub otherwise.
 	mayBePublished := hub == nil && !export.Leaving || hub != nil && len(hub.NodeRecords(export.Key)) > 0
-	if export.NeedsCompanion() || export.NoLastGoodSpec || mayBePublished {
+	isRefused := export.HubHasAnswered() && !export.IsAdmitted()
+	if !isRefused && (export.NeedsCompanion() || export.NoLastGoodSpec || mayBePublished) {
 		m.uncalledSince = time.Time{}
 		return false
 	}
@@ -129,7 +130,7 @@ func (r *reconciler) graceIsOver(m *memory, export state.Export) bool {
 		m.uncalledSince = now
 	}
 	grace := r.grace
-	if export.Spec == nil {
+	if export.Spec == nil || isRefused {
 		grace = min(grace, withdrawalGrace)
 	}
 	left := grace - now.Sub(m.uncalledSince)

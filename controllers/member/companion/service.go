@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/fleetnet/fleetnet/controllers/member/internal/state"
 	"github.com/fleetnet/fleetnet/internal/kube/conditions"
 	"github.com/fleetnet/fleetnet/internal/kube/loop"
+	"github.com/fleetnet/fleetnet/internal/rules/merge"
 	"github.com/fleetnet/fleetnet/internal/rules/nodeports"
 )
 
@@ -27,6 +29,12 @@ func (r *reconciler) ensure(ctx context.Context, m *memory, export state.Export,
 	service, err := r.readService(ctx, m, export.Service)
 	if service == nil || !companions.CanServe(service) {
 		return existing, err
+	}
+	if len(service.Spec.Ports) > merge.MaxPorts {
+		// The export keeps the ports that it last had.
+		service = withPorts(service, func(port corev1.ServicePort) bool {
+			return slices.ContainsFunc(export.Ports, func(exported netv1alpha1.ServicePort) bool { return exported.Name == port.Name })
+		})
 	}
 	if existing != nil && !companions.CanBecome(existing, service) {
 		if err := r.member.Services.Delete(ctx, existing); err != nil {
@@ -41,13 +49,32 @@ func (r *reconciler) ensure(ctx context.Context, m *memory, export state.Export,
 	companion, err := r.write(ctx, m, export, existing, service)
 	if loop.Refused(err) {
 		// A new port that a quota refuses must not keep the others from following the selector.
-		open, narrowed := companions.Chosen(existing), service.DeepCopy()
-		narrowed.Spec.Ports = slices.DeleteFunc(narrowed.Spec.Ports, func(port corev1.ServicePort) bool { return open[port.Port] == 0 })
+		open := r.currentNodePorts(export, existing, service)
+		narrowed := withPorts(service, func(port corev1.ServicePort) bool { return open[port.Port] != 0 })
 		if left := len(narrowed.Spec.Ports); left > 0 && left < len(service.Spec.Ports) {
 			companion, _ = r.write(ctx, m, export, existing, narrowed) // The first refusal is the one to report.
 		}
 	}
 	return companion, err
+}
+
+func withPorts(service *corev1.Service, keep func(corev1.ServicePort) bool) *corev1.Service {
+	narrowed := service.DeepCopy()
+	narrowed.Spec.Ports = slices.DeleteFunc(narrowed.Spec.Ports, func(port corev1.ServicePort) bool { return !keep(port) })
+	return narrowed
+}
+
+// currentNodePorts returns those that importers know. A port keeps its own when it gets another number, or the companion is deleted.
+func (r *reconciler) currentNodePorts(export state.Export, existing, service *corev1.Service) nodeports.ByPort {
+	current := companions.Chosen(existing)
+	for _, open := range r.member.NodePorts(export.Key).Ports {
+		for _, port := range service.Spec.Ports {
+			if port.Name == open.Name && current[port.Port] == 0 {
+				current[port.Port] = open.Port
+			}
+		}
+	}
+	return current
 }
 
 // readService returns nil for a Service that is gone. So may cached be.
@@ -92,8 +119,13 @@ func (r *reconciler) write(
 	}
 	m.refusals.expire(r.member.Clock.Now())
 	allocation := allocation{own: existing, services: r.member.Services.All, refusals: &m.refusals}
+	current := r.currentNodePorts(export, existing, service)
+	if importersCannotHear := r.member.Hub() == nil; importersCannotHear {
+		export.PinnedNodePorts = maps.Clone(export.PinnedNodePorts)
+		maps.DeleteFunc(export.PinnedNodePorts, func(port, _ int32) bool { return current[port] != 0 })
+	}
 	for {
-		chosen := nodeports.Choose(export.Key, ports, export.PinnedNodePorts, companions.Chosen(existing), allocation.isFree)
+		chosen := nodeports.Choose(export.Key, ports, export.PinnedNodePorts, current, allocation.isFree)
 		companion, err := r.send(ctx, existing, companions.Shape(existing, service, chosen))
 		if refusal, ok := errors.AsType[*nodePortRefusal](err); ok && m.refusals.add(refusal, r.member.Clock.Now()) {
 			continue

@@ -242,3 +242,61 @@ func TestAMemberHasLeftOnlyOnceItsCompanionsHaveGone(t *testing.T) {
 	})
 	fleettest.Must(s, s.hasNoCompanion(s.a)())
 }
+
+func TestAChangedServiceKeepsItsNodePortAndLosesThePodsOfItsFormerSelector(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	node := s.node(s.a)
+	s.run(s.a, on(node))
+	s.export(s.a, ofNodes)
+	s.importInto(s.b)
+	port := s.nodePort(s.a, 80)
+	s.eventually(s.routes(s.b, at(port, node)...))
+
+	s.service.Spec.Ports[0].Port, s.service.Spec.Selector = 8000, nil
+	edit(s, s.a, localfleet.Service(s.key.Namespace, s.key.Name), func(service *corev1.Service) {
+		service.Spec.Ports, service.Spec.Selector = s.service.Spec.Ports, nil
+	})
+	if renumbered := s.nodePort(s.a, 8000); renumbered != port {
+		t.Errorf("the node port went from %d to %d", port, renumbered)
+	}
+	// Kubernetes would leave the slices of a companion without any selector as they were.
+	fleettest.Must(s, s.companionIs(s.a, func(c *corev1.Service) bool { return len(c.Spec.Selector) > 0 && c.Spec.Selector["app"] == "" })())
+	s.eventually(func() error {
+		companion := s.companion()
+		companion.Spec.Ports = s.service.Spec.Ports
+		copied, err := probe.ServiceBackends(s.Context(), s.a, companion, 8000)
+		if len(copied) != 1 {
+			err = errors.Join(err, fmt.Errorf("the companion leads to %v", copied))
+		}
+		return err
+	})
+}
+
+func TestAServiceWithTooManyPortsKeepsThoseThatItHadAndFollowsItsPods(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	first, second := s.node(s.a), s.node(s.a)
+	s.run(s.a, on(first))
+	s.export(s.a, ofNodes)
+	s.importInto(s.b)
+	port := s.nodePort(s.a, 80)
+	s.eventually(s.routes(s.b, at(port, first)...))
+
+	for number := range int32(100) {
+		s.service.Spec.Ports = append(s.service.Spec.Ports, localfleet.Port(fmt.Sprint("more-", number), 1000+number, 1000+number))
+	}
+	s.run(s.a, on(second))
+	s.eventually(s.exportHas(s.a, "Valid", isFalse, "ServiceIneligible"), s.routes(s.b, at(port, second)...))
+	fleettest.Consistently(s, quiet, s.companionIs(s.a, func(c *corev1.Service) bool { return len(c.Spec.Ports) == 1 }))
+}
+
+func TestNodePortsCloseWhenTheHubComesToRefuseTheExport(t *testing.T) {
+	s := newScene(t)
+	s.run(s.a, on(s.node(s.a)))
+	s.export(s.a, ofNodes)
+	s.eventually(s.exportIsWell(s.a))
+
+	s.restartWith(fleet.HubNet, "--denied-namespaces="+s.key.Namespace)
+	s.eventually(s.exportHas(s.a, "Ready", isFalse, "NamespaceDenied"), s.hasNoCompanion(s.a))
+}

@@ -285,12 +285,14 @@ func (s scene) declare(m *localfleet.Member, with policy) {
 }
 
 // restart starts a member's member-net again, with these flags until the test ends.
-func (s scene) restart(m *localfleet.Member, flags ...string) {
+func (s scene) restart(m *localfleet.Member, flags ...string) { s.restartWith(m.Net, flags...) }
+
+func (s scene) restartWith(process *localfleet.Process, flags ...string) {
 	s.Helper()
 	start := func(flags ...string) {
-		fleettest.Must(s, m.Net.Terminate(context.Background()))
-		m.Net.SetExtraFlags(flags...)
-		fleettest.Must(s, m.Net.Start(context.Background()))
+		fleettest.Must(s, process.Terminate(context.Background()))
+		process.SetExtraFlags(flags...)
+		fleettest.Must(s, process.Start(context.Background()))
 	}
 	if start(flags...); len(flags) > 0 {
 		s.Cleanup(func() { start() })

@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/controllers/hub/internal/members"
 	"github.com/fleetnet/fleetnet/internal/fleet/names"
 	"github.com/fleetnet/fleetnet/internal/fleet/records"
+	"github.com/fleetnet/fleetnet/internal/rules/overlap"
 	"github.com/fleetnet/fleetnet/internal/text"
 )
 
@@ -40,8 +42,11 @@ func (c *Catalog) SwitchAwaits(export Export) string {
 		return "the hub admits a ready endpoint of the new kind"
 	}
 
-	lacking := sets.New[string]()
+	lacking, overlapping := sets.New[string](), sets.New[string]()
 	for _, request := range c.Requests(export.Record.Spec.ServiceReference.Key()) {
+		if importer := request.Member; importer.Name != export.Member.Name && export.Allows(importer.Name) && allPodsLieIn(importer, current) {
+			overlapping.Insert(importer.Name)
+		}
 		for _, record := range current {
 			delivered := c.SliceImports.Get(types.NamespacedName{Namespace: request.Member.Namespace, Name: ImportName(record)})
 			if export.Allows(request.Member.Name) && (delivered == nil || !hasReady(&delivered.Spec)) {
@@ -49,10 +54,22 @@ func (c *Catalog) SwitchAwaits(export Export) string {
 			}
 		}
 	}
+	if len(overlapping) > 0 {
+		return "some ready pod lies outside the pod ranges of " + text.Few(sets.List(overlapping), 5)
+	}
 	if len(lacking) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("the hub has handed the new ones to %s", text.Few(sets.List(lacking), 5))
+}
+
+// allPodsLieIn reports whether an importer would take every ready endpoint of some records for a pod of its own, and leave it out.
+func allPodsLieIn(importer members.Member, exported []*sliceExport) bool {
+	guard := overlap.Network{}.Guard(importer.PodRanges.String())
+	isUsable := func(endpoint netv1alpha1.Endpoint) bool {
+		return records.Ready(endpoint.Conditions) && !guard.Holder(endpoint.Addresses).IsValid()
+	}
+	return !slices.ContainsFunc(exported, func(r *sliceExport) bool { return r.Spec.Nodes || slices.ContainsFunc(r.Spec.Endpoints, isUsable) })
 }
 
 func (e Export) serves(record *sliceExport) bool {

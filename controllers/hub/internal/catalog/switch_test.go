@@ -45,3 +45,21 @@ func TestASwitchWaitsUntilEachImporterHasAReadyEndpointOfTheNewKind(t *testing.T
 	h.Put(second)
 	awaits("a family that has no record of nodes yet", "admits a ready endpoint")
 }
+
+func TestASwitchWaitsWhileAnImporterWouldTakeTheNewAddressesForItsOwn(t *testing.T) {
+	h, nodes, pods := newHub(t), newSlice("nodes", 0, "10.1.0.4"), newSlice("pods", 1, "10.244.0.4")
+	nodes.Spec.Nodes = true
+	copied := &netv1alpha1.EndpointSliceImport{Spec: pods.Spec}
+	copied.Namespace, copied.Name = names.MemberNamespace("b"), ImportName(pods)
+	h.Put(newExport("a", web, 0))
+	h.Put(newRequest("b"))
+	h.Put(nodes)
+	h.Put(pods)
+	h.Put(copied)
+	for ranges, waits := range map[string]bool{"10.244.0.0/16": true, "10.245.0.0/16": false} {
+		h.Put(fakecluster.HubNamespace("b", map[string]string{netv1alpha1.AnnotationPodRanges: ranges}))
+		if got := h.SwitchAwaits(h.Service(web).Admitted[0]); strings.Contains(got, "pod ranges of b") != waits || !waits && got != "" {
+			t.Errorf("with %s, the switch awaits %q", ranges, got)
+		}
+	}
+}

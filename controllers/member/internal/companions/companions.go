@@ -25,6 +25,9 @@ const (
 	// annotationSource names the slice that a companion's slice is a copy of.
 	annotationSource = "networking.fleet.azure.com/copy-of"
 
+	// labelOfNoPod takes the place of a selector that is removed. Without any, Kubernetes would leave the companion's endpoints as they were.
+	labelOfNoPod = "networking.fleet.azure.com/no-pod"
+
 	kubernetesSliceManager = "endpointslice-controller.k8s.io"
 )
 
@@ -109,6 +112,9 @@ func Shape(existing, service *corev1.Service, nodePorts nodeports.ByPort) *corev
 	for i := range from.Ports {
 		from.Ports[i].NodePort = nodePorts[from.Ports[i].Port]
 	}
+	if len(from.Selector) == 0 && len(companion.Spec.Selector) > 0 {
+		from.Selector = map[string]string{labelOfNoPod: "true"}
+	}
 	// The API server's defaults are spelled out, so that an unchanged companion compares equal.
 	companion.Spec = corev1.ServiceSpec{
 		Type:                     corev1.ServiceTypeNodePort,
@@ -130,7 +136,8 @@ func Shape(existing, service *corev1.Service, nodePorts nodeports.ByPort) *corev
 // NeedsCopy reports whether a companion would lack the endpoints of one of its Service's slices. Kubernetes
 // gives it only those that the selector finds.
 func NeedsCopy(companion *corev1.Service, slice *discoveryv1.EndpointSlice) bool {
-	followsSelector := len(companion.Spec.Selector) > 0 && slice.Labels[discoveryv1.LabelManagedBy] == kubernetesSliceManager
+	selectsPods := len(companion.Spec.Selector) > 0 && companion.Spec.Selector[labelOfNoPod] == ""
+	followsSelector := selectsPods && slice.Labels[discoveryv1.LabelManagedBy] == kubernetesSliceManager
 	return !followsSelector && slice.AddressType != discoveryv1.AddressTypeFQDN
 }
 

@@ -133,9 +133,10 @@ func TestTheFormerKindOfEndpointStaysUntilTheHubLetsItGo(t *testing.T) {
 		shown   = func(in *Input) {
 			in.Fleet.Status.Conditions = []metav1.Condition{condition(netv1alpha1.ConditionSwitching)}
 		}
-		hubAway = func(in *Input) { in.Connected = false }
-		held    = answered(netv1alpha1.EndpointsNodes, condition(netv1alpha1.ConditionSwitching))
-		letGo   = answered(netv1alpha1.EndpointsNodes)
+		headless = func(in *Input) { in.Service.Spec.ClusterIP = corev1.ClusterIPNone }
+		hubAway  = func(in *Input) { in.Connected = false }
+		held     = answered(netv1alpha1.EndpointsNodes, condition(netv1alpha1.ConditionSwitching))
+		letGo    = answered(netv1alpha1.EndpointsNodes)
 	)
 	have := func(open bool, onHub ...*netv1alpha1.EndpointSliceExport) Published {
 		return Published{Records: onHub, NodePortsOpen: open, ServiceHasSomeSlices: true}
@@ -155,8 +156,12 @@ func TestTheFormerKindOfEndpointStaysUntilTheHubLetsItGo(t *testing.T) {
 		"an emptied hub":               {input(toNodes, shown), have(false), "node ports are open"},
 		"a lost hub":                   {input(toNodes, shown, hubAway), have(true), "it says"},
 		"back, with no record of pods": {input(answered("")), have(true, nodes), "the hub has the new ones"},
-		"back, and let go":             {input(answered("")), have(true, pods, nodes), "pods"},
-		"back, with no slice at all":   {input(answered("")), Published{Records: have(true, nodes).Records}, "pods"},
+		"back, on an overlay": {
+			input(answered("")), Published{Records: have(true, pods, nodes).Records, OnOverlay: true}, "create it again",
+		},
+		"a headless Service":         {input(toNodes, headless, letGo), have(false, pods), "says pods"},
+		"back, and let go":           {input(answered("")), have(true, pods, nodes), "pods"},
+		"back, with no slice at all": {input(answered("")), Published{Records: have(true, nodes).Records}, "pods"},
 	} {
 		p := Decide(test.in).Publishing(test.have)
 		got := map[Publishing]string{{Pods: true}: "pods", {Nodes: true}: "nodes"}[p]

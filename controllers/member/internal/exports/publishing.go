@@ -78,6 +78,8 @@ type Published struct {
 	Records              []*netv1alpha1.EndpointSliceExport
 	NodePortsOpen        bool
 	ServiceHasSomeSlices bool
+	// OnOverlay is true if this cluster knows that nobody outside it can reach its pods.
+	OnOverlay bool
 }
 
 // IsNodeRecord reports whether this member made a record for nodes.
@@ -116,6 +118,11 @@ func (e Export) Publishing(have Published) Publishing {
 	hubDropsKind := slices.ContainsFunc(current, func(r *netv1alpha1.EndpointSliceExport) bool { return r.Spec.Nodes != nodes })
 	const stillPublished = "the former endpoints stay published until "
 	switch {
+	case nodes && isHeadless(e.Service):
+		return switching(stillPublished + "the Service has a cluster IP, or the export says pods")
+	case !nodes && have.OnOverlay:
+		return switching(stillPublished + "the export says nodes again, since no other cluster can reach pods on this one's overlay; " +
+			"to export pods all the same, delete the ServiceExport and create it again")
 	case nodes && !have.NodePortsOpen:
 		return switching(stillPublished + "the node ports are open")
 	case len(current) == 0 && (nodes || have.ServiceHasSomeSlices):

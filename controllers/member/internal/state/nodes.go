@@ -123,7 +123,7 @@ func (h *Hub) NodeRecords(service types.NamespacedName) []*netv1alpha1.EndpointS
 
 // Publishing returns the kinds of endpoint that an export should have now.
 func (c *Cluster) Publishing(export Export) exports.Publishing {
-	have := exports.Published{NodePortsOpen: c.NodePorts(export.Key).AreOpen()}
+	have := exports.Published{NodePortsOpen: c.NodePorts(export.Key).AreOpen(), OnOverlay: len(c.network.survey.Overlay) > 0}
 	// This runs for each change to an exported slice, and most exports have nothing to do with nodes.
 	if hub := c.Hub(); hub != nil && (export.WantsNodes() || export.ShowsSwitch() || len(hub.NodeRecords(export.Key)) > 0) {
 		have.Records = hub.SliceExports.Find(records.SliceExportsByService, export.Key.String())
