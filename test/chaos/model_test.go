@@ -144,7 +144,7 @@ func (s service) firstInLine(able []int, needed int, rank func(member int) int) 
 
 func (s service) priority(member int) int {
 	if s.draining[member] {
-		return 1000
+		return 1000 + s.parts[member].priority
 	}
 	return s.parts[member].priority
 }
@@ -211,12 +211,15 @@ func (s service) wantedPools(owner int) (facts []fact) {
 	if !s.parts[owner].balances {
 		return nil
 	}
+	withoutDrains := s
+	withoutDrains.draining = [members]bool{}
 	for _, member := range s.sources(owner) {
 		for _, port := range s.parts[member].ports() {
 			inService := s.inService(owner, port)
 			regionHasOthers := slices.ContainsFunc(inService, func(other int) bool { return regions[other] == regions[member] })
-			// A drain leaves no regional address without pods.
-			up := slices.Contains(inService, member) || s.draining[member] && !s.parts[member].drained && !regionHasOthers
+			// A drained member goes on serving a regional address that it would serve without any drain.
+			wouldServe := slices.Contains(withoutDrains.inService(owner, port), member)
+			up := slices.Contains(inService, member) || s.draining[member] && wouldServe && !regionHasOthers
 			for _, ip := range s.parts[member].published() {
 				facts = append(facts, poolFact(s.name, memberName(owner), regions[member], port, ip, up))
 			}

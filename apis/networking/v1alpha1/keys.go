@@ -107,7 +107,7 @@ const (
 	TrafficActive Traffic = "Active"
 	// TrafficDistant slices lost by affinity, which load balancers ignore.
 	TrafficDistant Traffic = "Distant"
-	// TrafficStandby slices lost by priority.
+	// TrafficStandby slices lost by priority. Those of a drained member would do so without any drain, too.
 	TrafficStandby Traffic = "Standby"
 	// TrafficDrained slices come from an export of weight 0, or from a drained member.
 	TrafficDrained Traffic = "Drained"

@@ -135,6 +135,12 @@ type ClusterStatus struct {
 	// as 1000, so that importers that do not know this field avoid it too.
 	// +optional
 	Draining bool `json:"draining,omitempty"`
+	// UndrainedPriority is the exporter's own priority, while it is draining.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	// +kubebuilder:validation:XValidation:rule="self >= 0",message="must be a whole number"
+	UndrainedPriority int32 `json:"undrainedPriority,omitempty"`
 	// SameRegion is true if the exporter is known to be in the importer's region.
 	// +optional
 	SameRegion bool `json:"sameRegion,omitempty"`

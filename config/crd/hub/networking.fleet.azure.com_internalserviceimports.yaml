@@ -170,6 +170,16 @@ spec:
                       description: Stale is true while the hub does not hear from
                         the exporter.
                       type: boolean
+                    undrainedPriority:
+                      description: UndrainedPriority is the exporter's own priority,
+                        while it is draining.
+                      format: int32
+                      maximum: 1000
+                      minimum: 0
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: self >= 0
                   required:
                   - cluster
                   type: object

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/internal/rules/traffic"
 )
 
 // SyncTimeout is how long an import's type, ports and policy wait for an
@@ -96,8 +97,7 @@ func (s Status) Accept(
 		neverPublished := unpublished.Has(service, Export) || s.Trust(c.Cluster, now) != TrustAll && held[c.Cluster]
 		switch answered := IndexOfCluster(answer, c.Cluster); {
 		case answered >= 0 && fromBackup:
-			c.Stale = answer.Clusters[answered].Stale
-			accepted.Clusters[answered] = c
+			accepted.Clusters[answered] = withMemberState(c, answer.Clusters[answered])
 		case answered < 0 && (fromBackup || neverPublished):
 			// It has not got the export onto this hub, and its pods may well be healthy.
 			state, known := s.Members[c.Cluster]
@@ -112,6 +112,16 @@ func (s Status) Accept(
 		slices.SortFunc(accepted.Clusters, func(a, b netv1alpha1.ClusterStatus) int { return cmp.Compare(a.Cluster, b.Cluster) })
 	}
 	return accepted, true
+}
+
+// withMemberState gives a remembered exporter what the hub says of its whole member, which rests on no export.
+func withMemberState(remembered, answered netv1alpha1.ClusterStatus) netv1alpha1.ClusterStatus {
+	c := traffic.Undrained(remembered)
+	c.Stale = answered.Stale
+	if answered.Draining {
+		c.Draining, c.UndrainedPriority, c.Priority = true, c.Priority, answered.Priority
+	}
+	return c
 }
 
 // IndexOfCluster returns where a service lists an exporter, or -1.

@@ -92,3 +92,28 @@ func TestABackupsExportThatCannotBeReplacedRevertsNothing(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func TestADrainAndItsEndApplyBesideABackupsExport(t *testing.T) {
+	only := func(c netv1alpha1.ClusterStatus) netv1alpha1.MergedService {
+		c.Cluster = "a"
+		return netv1alpha1.MergedService{Clusters: []netv1alpha1.ClusterStatus{c}}
+	}
+	plain := func(priority int32) netv1alpha1.MergedService {
+		return only(netv1alpha1.ClusterStatus{Priority: priority})
+	}
+	drained := func(priority int32) netv1alpha1.MergedService {
+		return only(netv1alpha1.ClusterStatus{Draining: true, Priority: 1000, UndrainedPriority: priority})
+	}
+	status := Status{View: View{Members: map[string]State{"a": Synced}, Unpublished: map[string]Records{"a": recordsOf("web", OldExport)}}}
+
+	// The backup has the priority 7, which the exporter has since changed to 2.
+	for name, test := range map[string]struct{ current, answer, want netv1alpha1.MergedService }{
+		"it begins": {plain(2), drained(7), drained(2)},
+		"it lasts":  {drained(2), drained(7), drained(2)},
+		"it ends":   {drained(2), plain(7), plain(2)},
+	} {
+		if got, _ := status.Accept(web, test.current, test.answer, nil, time.Time{}); !cmp.Equal(got, test.want) {
+			t.Errorf("%s: got %+v, want %+v", name, got.Clusters, test.want.Clusters)
+		}
+	}
+}

@@ -14,6 +14,36 @@ type exporter = netv1alpha1.ClusterStatus
 // Assign returns the role of each exporter's endpoints in one importer. Ready
 // counts each exporter's ready pods. An exporter that is missing from the result is withdrawn.
 func Assign(service netv1alpha1.MergedService, importer string, ready map[string]int) map[string]netv1alpha1.Traffic {
+	roles := assign(service, importer, ready)
+	if !slices.ContainsFunc(service.Clusters, func(c exporter) bool { return c.Draining }) {
+		return roles
+	}
+	// Load balancers fall back on a drained member's pods, but never on a standby's. A drain must not make the one of the other.
+	for cluster, role := range assign(withoutDrains(service), importer, ready) {
+		if role == netv1alpha1.TrafficStandby && roles[cluster] == netv1alpha1.TrafficDrained {
+			roles[cluster] = role
+		}
+	}
+	return roles
+}
+
+func withoutDrains(service netv1alpha1.MergedService) netv1alpha1.MergedService {
+	service.Clusters = slices.Clone(service.Clusters)
+	for i, c := range service.Clusters {
+		service.Clusters[i] = Undrained(c)
+	}
+	return service
+}
+
+// Undrained returns an exporter as it would be if its cluster were not drained.
+func Undrained(c netv1alpha1.ClusterStatus) netv1alpha1.ClusterStatus {
+	if c.Draining {
+		c.Draining, c.Priority, c.UndrainedPriority = false, c.UndrainedPriority, 0
+	}
+	return c
+}
+
+func assign(service netv1alpha1.MergedService, importer string, ready map[string]int) map[string]netv1alpha1.Traffic {
 	// Clients of a headless service choose pods themselves, and must see them all.
 	headless := service.Type == netv1alpha1.Headless
 	canServe := func(c exporter) bool { return ready[c.Cluster] > 0 && (headless || !c.Drained) }
@@ -27,7 +57,10 @@ func Assign(service netv1alpha1.MergedService, importer string, ready map[string
 	drainsHold := slices.ContainsFunc(clusters, func(c exporter) bool { return !c.Draining && canServe(c) })
 	isDrained := func(c exporter) bool { return c.Drained && !headless || c.Draining && drainsHold }
 
-	rankOf := func(c exporter) rank { return rank{c.Priority, distance(service.Affinity, importer, c)} }
+	// Drained members all have the same Priority, and keep their own order behind it.
+	rankOf := func(c exporter) rank {
+		return rank{c.Priority + c.UndrainedPriority, distance(service.Affinity, importer, c)}
+	}
 	inLine := slices.DeleteFunc(slices.Clone(clusters), isDrained)
 	slices.SortFunc(inLine, func(a, b exporter) int { return rankOf(a).compare(rankOf(b)) })
 	// With too few ready pods all stay active. With none, pods that still serve as they terminate are then used.
@@ -46,7 +79,7 @@ func Assign(service netv1alpha1.MergedService, importer string, ready map[string
 		case isDrained(c):
 			role = netv1alpha1.TrafficDrained
 		case headless:
-		case c.Priority > lastNeeded.priority:
+		case rankOf(c).priority > lastNeeded.priority:
 			role = netv1alpha1.TrafficStandby
 		case rankOf(c).compare(lastNeeded) > 0:
 			role = netv1alpha1.TrafficDistant

@@ -11,6 +11,11 @@ import (
 
 type cluster = netv1alpha1.ClusterStatus
 
+// drained returns a drained member as the hub gives it.
+func drained(priority int32) cluster {
+	return cluster{Draining: true, Priority: 1000, UndrainedPriority: priority}
+}
+
 func TestRoles(t *testing.T) {
 	// The importer is "a". Ready has a letter for each ready pod. Each role is shown by its first three letters, and a withdrawn cluster by "-".
 	for name, test := range map[string]struct {
@@ -66,6 +71,14 @@ func TestRoles(t *testing.T) {
 			clusters: [3]cluster{{Draining: true}, {}, {Drained: true}}, ready: "ac", want: "Act Act Dra"},
 		"nor leaves it to a stale cluster": {
 			clusters: [3]cluster{{Draining: true}, {Stale: true}}, ready: "ab", want: "Act - Act"},
+		"a drain leaves a standby member on standby": {
+			clusters: [3]cluster{{}, drained(1), drained(0)}, ready: "abc", want: "Act Sta Dra"},
+		"also when the member before it is drained": {
+			clusters: [3]cluster{drained(0), drained(1), {Priority: 2}}, ready: "abc", want: "Dra Sta Act"},
+		"but not if it is needed": {
+			clusters: [3]cluster{{}, drained(1), {Priority: 2}}, ready: "bc", want: "Act Dra Act"},
+		"draining members keep their order": {
+			clusters: [3]cluster{drained(1), drained(2), drained(1)}, ready: "abc", want: "Act Sta Act"},
 		"a draining member leaves a headless service too": {
 			headless: true, clusters: [3]cluster{{Draining: true}}, ready: "ab", want: "Dra Act Act"},
 	} {

@@ -136,7 +136,7 @@ func (s Service) view(importer members.Member, includes func(Export) bool) (view
 			SameRegion: importer.Region != "" && importer.Region == export.Member.Region, Exposure: spec.Exposure, Endpoints: spec.Endpoints,
 		}
 		if export.Member.Draining {
-			cluster.Draining, cluster.Priority = true, policy.MaxPriority
+			cluster.Draining, cluster.UndrainedPriority, cluster.Priority = true, cluster.Priority, policy.MaxPriority
 		}
 		if export.Member.Name == importer.Name {
 			cluster.PodRanges = importer.PodRanges.ForOwnPods()
