@@ -149,3 +149,17 @@ type Holder interface {
 	// load balancers have and, unless podsKnown, their pods too.
 	Hold(service Service, podsKnown bool) error
 }
+
+// PoolReporter is a Driver that can say how the pools stand, whatever else is wrong with a service.
+type PoolReporter interface {
+	// Pools is about the last call that was to change the service's load balancers.
+	Pools(service types.NamespacedName) PoolStatus
+}
+
+// PoolStatus says whether the existing load balancers follow a service's endpoints.
+type PoolStatus struct {
+	// Err is nil if they do. Otherwise it is ErrPending, or the failure that is in the way.
+	Err error
+	// Notices are as in Status.
+	Notices []Problem
+}

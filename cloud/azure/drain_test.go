@@ -1,6 +1,8 @@
 package azure_test
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -58,4 +60,29 @@ func TestADrainedMemberServesOnlyTheAddressThatNoOtherCan(t *testing.T) {
 	if len(status.Notices) != 1 {
 		t.Errorf("the west has another pod, but the notices are %v", status.Notices)
 	}
+}
+
+func TestThePoolsAreReportedApartFromAnOptionThatCannotBeMet(t *testing.T) {
+	e := onFake(t, setup{})
+	e.converge(web(podA1, podB))
+	service := web(podA1)
+	service.Endpoints = append(service.Endpoints, draining(podB)...)
+	service.Options, _ = cloud.ParseOptions(map[string]string{"service.beta.kubernetes.io/azure-pip-name": "absent"})
+	pools := func(want func(cloud.PoolStatus) bool) {
+		t.Helper()
+		e.await(func() error {
+			_, err := e.driver.Ensure(service)
+			if got := e.driver.Pools(service.Name); err == nil || !want(got) {
+				return fmt.Errorf("the error is %v, and the pools are %+v", err, got)
+			}
+			return nil
+		})
+	}
+
+	e.inject(fakeazure.Fault{Kind: fakeazure.Forbidden, Method: fakeazure.Writes, Count: fakeazure.Forever})
+	pools(func(got cloud.PoolStatus) bool { return got.Err != nil && !errors.Is(got.Err, cloud.ErrPending) })
+	must(t, e.fake.ClearFaults(e.ctx))
+	pools(func(got cloud.PoolStatus) bool {
+		return got.Err == nil && mentions(got.Notices, v1alpha1.ReasonOnlyDrainedPods, "vnet-b") == nil
+	})
 }

@@ -220,7 +220,11 @@ func (d *Driver) ClosePublic(service types.NamespacedName) (exists bool, _ error
 	if !in.Have.HasPublic() {
 		return false, nil
 	}
-	return true, s.apply(plan.ClosePublic(in.Have), in)
+	err = s.apply(plan.ClosePublic(in.Have), in)
+	if in.Have.HasInternal() {
+		s.pools.Err = errInternalPoolsKept
+	}
+	return true, err
 }
 
 // Delete implements cloud.Driver.

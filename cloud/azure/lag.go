@@ -59,6 +59,7 @@ func (d *Driver) Lag(service types.NamespacedName) *cloud.Lag {
 
 // noteReadPending notes that err keeps the service from being planned, and returns it.
 func (s *syncer) noteReadPending(err error) error {
+	s.pools.Err = err
 	s.backlog.readPendingSince = cmp.Or(s.backlog.readPendingSince, s.now)
 	persistent, _ := errors.AsType[*arm.Failure](err)
 	s.reportLag("reading the load balancers and their networks", nil, persistent)

@@ -43,6 +43,7 @@ type serviceState struct {
 	// unusedSince holds when each network that the service has an address in was first seen unused.
 	unusedSince map[plan.NetworkID]time.Time
 	backlog     backlog
+	pools       cloud.PoolStatus
 	timer       clock.Timer
 }
 
@@ -144,6 +145,7 @@ func (s *syncer) longUnused() sets.Set[plan.NetworkID] {
 // apply starts the steps that are due, and records what is left in the backlog.
 func (s *syncer) apply(want *plan.Model, in plan.Input) error {
 	err := s.startSteps(want, in.Have)
+	s.notePools(want)
 	if len(s.attempts) == 0 {
 		s.backlog = backlog{}
 		return err

@@ -166,6 +166,18 @@ func (p *Provider) Lag(service types.NamespacedName) *cloud.Lag {
 	return nil
 }
 
+// Pools says how the pools stand after a call for the service that returned err.
+// A driver that cannot tell them apart from the rest is judged by err.
+func (p *Provider) Pools(service types.NamespacedName, err error) cloud.PoolStatus {
+	reporter, ok := p.driver.(cloud.PoolReporter)
+	if !ok {
+		return cloud.PoolStatus{Err: err, Notices: p.Notices(service)}
+	}
+	pools := reporter.Pools(service)
+	pools.Err = asRetry(pools.Err)
+	return pools
+}
+
 // Owners lists the services that have resources in the cloud.
 func (p *Provider) Owners() ([]types.NamespacedName, error) {
 	owners, err := p.driver.Owners()

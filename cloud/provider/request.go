@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -44,6 +45,11 @@ func (p *Provider) request(service *corev1.Service) cloud.Service {
 		request.Endpoints = append(request.Endpoints, endpointsOf(slice)...)
 	}
 	return request
+}
+
+// TakesCalls reports whether load balancers treat any of a slice's endpoints as ready.
+func TakesCalls(slice *discoveryv1.EndpointSlice) bool {
+	return slices.ContainsFunc(endpointsOf(slice), func(e cloud.Endpoint) bool { return e.State == cloud.Ready })
 }
 
 func endpointsOf(slice *discoveryv1.EndpointSlice) (endpoints []cloud.Endpoint) {

@@ -130,12 +130,11 @@ func (r *reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (e
 	changed := seen.mcs.DeepCopy()
 	switch next {
 	case ensure:
-		r.syncs.note(key, number, r.ensure(ctx, changed, seen))
+		r.syncs.note(key, number, r.provider.Pools(key, r.ensure(ctx, changed, seen)))
 	case followPods:
-		r.syncs.note(key, number, r.followPods(ctx, changed, seen.derived, problem))
+		r.syncs.note(key, number, r.provider.Pools(key, r.followPods(ctx, changed, seen.derived, problem)))
 	case hold:
-		r.hold(changed, seen)
-		r.syncs.note(key, number, errHeld)
+		r.syncs.note(key, number, r.hold(changed, seen))
 	case release:
 		r.syncs.forget(key)
 		err = r.release(ctx, pass, changed, seen.mcs)
@@ -190,8 +189,8 @@ func (r *reconciler) followPods(
 
 // hold keeps the load balancer's shape while the import that is named cannot be
 // served. That may be only for a moment, or come from a typo. Its restrictions
-// still apply, and it follows the pods of its source as far as they are known.
-func (r *reconciler) hold(mcs *v1alpha1.MultiClusterService, seen observation) {
+// still apply, and it follows the pods of its source as far as they are known. It returns how the pools stand.
+func (r *reconciler) hold(mcs *v1alpha1.MultiClusterService, seen observation) cloud.PoolStatus {
 	service := asService(mcs, cmp.Or(seen.derived, &corev1.Service{}))
 	last, _ := r.state.LastServed(mcs)
 	withdrawn := last == seen.source && mcsstate.Withdrawn(r.state.Imports.Get(seen.source))
@@ -206,6 +205,10 @@ func (r *reconciler) hold(mcs *v1alpha1.MultiClusterService, seen observation) {
 		result.err = problem
 	}
 	result.setOn(mcs)
+	if !podsKnown {
+		return cloud.PoolStatus{Err: errHeld}
+	}
+	return r.provider.Pools(client.ObjectKeyFromObject(mcs), errHeld)
 }
 
 // release deletes the load balancer, and then the finalizer.

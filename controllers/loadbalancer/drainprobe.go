@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
+	"github.com/fleetnet/fleetnet/cloud"
+	"github.com/fleetnet/fleetnet/cloud/provider"
 	"github.com/fleetnet/fleetnet/controllers/internal/mcsstate"
 	"github.com/fleetnet/fleetnet/internal/fleet/draincheck"
 )
@@ -31,14 +33,16 @@ type syncOutcome struct {
 	settled int64
 	// cause is why the latest did not.
 	cause string
+	// notices are those of the reconcile that settled.
+	notices []cloud.Problem
 }
 
 const causePending = "Azure has not finished updating its pools"
 
 var errHeld = errors.New("its import cannot be served, so mcs cannot tell; its conditions say why")
 
-// note takes the result of a reconcile's call of the provider.
-func (s *syncs) note(key types.NamespacedName, number int64, err error) {
+// note takes how the pools stand after a reconcile.
+func (s *syncs) note(key types.NamespacedName, number int64, pools cloud.PoolStatus) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byMCS == nil {
@@ -46,12 +50,12 @@ func (s *syncs) note(key types.NamespacedName, number int64, err error) {
 	}
 	outcome := s.byMCS[key]
 	switch {
-	case err == nil:
-		outcome = syncOutcome{settled: number}
-	case isPending(err):
+	case pools.Err == nil:
+		outcome = syncOutcome{settled: number, notices: pools.Notices}
+	case isPending(pools.Err):
 		outcome.cause = ""
 	default:
-		outcome.cause = err.Error()
+		outcome.cause = pools.Err.Error()
 	}
 	s.byMCS[key] = outcome
 }
@@ -84,19 +88,47 @@ func (r *reconciler) newDrainProbe(check draincheck.Check) draincheck.Probe {
 				r.add(key)
 			}
 		}
-		for _, key := range affected {
-			object := "MultiClusterService " + key.String()
-			if cause := r.whyUnsettled(key, lastBefore); cause != "" {
-				waiting = append(waiting, draincheck.Finding{Object: object, Cause: cause})
-			}
-			for _, notice := range r.provider.Notices(key) {
-				if check.Draining && notice.Reason == v1alpha1.ReasonOnlyDrainedPods {
-					kept = append(kept, draincheck.Finding{Object: object, Cause: notice.Message})
-				}
-			}
-		}
+		waiting, kept = r.drainFindings(check, affected, lastBefore)
 		return waiting, kept, nil
 	}
+}
+
+func (r *reconciler) drainFindings(
+	check draincheck.Check, affected []types.NamespacedName, lastBefore int64,
+) (waiting, kept []draincheck.Finding) {
+	for _, key := range affected {
+		object := "MultiClusterService " + key.String()
+		if cause := r.whyUnsettled(key, lastBefore); cause != "" {
+			waiting = append(waiting, draincheck.Finding{Object: object, Cause: cause})
+		}
+		if check.Draining {
+			for _, cause := range r.whyKept(key, check.Member) {
+				kept = append(kept, draincheck.Finding{Object: object, Cause: cause})
+			}
+		}
+	}
+	return waiting, kept
+}
+
+// whyKept says in which ways a load balancer still leads to a drained member.
+func (r *reconciler) whyKept(key types.NamespacedName, member string) (causes []string) {
+	mcs := r.state.MultiClusterServices.Get(key)
+	if mcs == nil {
+		return nil
+	}
+	// member-net does not list the slices that lose by affinity, which load balancers use all the same.
+	source, _ := r.state.Source(mcs)
+	if slices.ContainsFunc(r.slicesOf(source), func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Labels[v1alpha1.LabelSourceCluster] == member && provider.TakesCalls(slice)
+	}) {
+		causes = append(causes, "no undrained cluster has a ready pod for one or more of its ports")
+	}
+	for _, notice := range r.syncs.of(key).notices {
+		if notice.Reason == v1alpha1.ReasonOnlyDrainedPods {
+			causes = append(causes, notice.Message)
+		}
+	}
+	return causes
 }
 
 // catchUp waits until the cache has the slices that member-net has written for any load balancer.

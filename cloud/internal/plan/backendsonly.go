@@ -50,6 +50,7 @@ func BuildBackendsOnly(in Input) *Model {
 		b.rememberSources()
 		b.rememberProbeRules()
 	}
+	b.model.Notices = b.listNotices()
 	return &b.model
 }
 
@@ -114,6 +115,12 @@ func (lb LoadBalancer) publicRegional() bool {
 // HasPublic reports whether a public load balancer leads to pods, or may.
 func (r Resources) HasPublic() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.LoadBalancers)), LoadBalancer.publicRegional)
+}
+
+// HasInternal reports whether the service has an internal load balancer.
+func (r Resources) HasInternal() bool {
+	isInternal := func(lb LoadBalancer) bool { return !lb.Global && !lb.publicRegional() }
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.LoadBalancers)), isInternal)
 }
 
 // existingRules returns the rules that say who may connect over a family.
