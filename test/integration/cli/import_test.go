@@ -112,6 +112,14 @@ func TestImportAnnotatesAServiceThatExistsAndExplainFollowsIt(t *testing.T) {
 	}
 }
 
+func TestImportNamesARefusedWriteOfItsStatus(t *testing.T) {
+	t.Parallel()
+	a := newApp(t, 1, 2)
+	a.export(1, 1, "")
+	fleettest.Obstruct(t, fleet.Member(2).Deny, localfleet.WriteMatch{Resource: "endpointslices", Namespace: a.namespace, Message: "frozen"})
+	t.Log(eventually(t, "import web --port http:80 --timeout 2s "+a.in(2), timedOut, "its last failed write", "frozen"))
+}
+
 func TestExplainNamesWhatKeepsAServiceEmpty(t *testing.T) {
 	t.Parallel()
 	a := newApp(t, 1, 2)

@@ -136,7 +136,7 @@ func (c *Command) await(ctx context.Context) (fill *observed.Fill, _ error) {
 		case member.Net.Down():
 			return observed.MemberNet + " to run", nil
 		case !fill.Answered():
-			return observed.MemberNet + " to see the annotation; if this lasts, it may be too old to fill a Service", nil
+			return whyUnanswered(member.Service(c.key()).FailedWrite), nil
 		case len(fill.Status.Problems) > 0:
 			if troubledSince = cmp.Or(troubledSince, time.Now()); time.Since(troubledSince) >= problemGrace {
 				return "", nil
@@ -147,6 +147,14 @@ func (c *Command) await(ctx context.Context) (fill *observed.Fill, _ error) {
 		return "the hub's answer", nil
 	})
 	return fill, err
+}
+
+// whyUnanswered says what is awaited. A failed write is known only from an event and may be over, so it does not end the wait.
+func whyUnanswered(failedWrite string) string {
+	if failedWrite != "" {
+		return observed.MemberNet + " to write for the Service; its last failed write: " + failedWrite
+	}
+	return observed.MemberNet + " to see the annotation; if this lasts, it may be too old to fill a Service"
 }
 
 // follows reports whether a status without problems rests on the hub's answer. Until that comes, no port has a match.
