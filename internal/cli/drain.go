@@ -25,7 +25,7 @@ func (a *app) drainCommand() *cobra.Command {
 It first lists the services that only this member serves. Those stay. No pod is evicted.
 
 It needs only the hub: that of --hub-context, or else of --context. It is safe to repeat.
-It exits with 3 if a member's agents are too old to confirm that they have moved.`,
+It exits with 3 if something cannot confirm: an old agent, a drained member that is off, or Traffic Manager without its controller.`,
 		Example: `  kubectl fleetnet drain west --hub-context hub --dry-run
   kubectl fleetnet drain west --hub-context hub`,
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -201,6 +202,7 @@ func TestDrainNamesWhoHasNotMoved(t *testing.T) {
 	a.export(3, 1, "")
 	plugin(t, "import web -n %s --context member-2", a.namespace).must(t, done, "2 imported")
 	undrainAfter(t, 1)
+	undrainAfter(t, 2)
 	const drain = "drain member-1 --context hub"
 	step := steps(t)
 
@@ -218,6 +220,9 @@ func TestDrainNamesWhoHasNotMoved(t *testing.T) {
 		plugin(t, "undrain member-1 --context hub --wait=false").must(t, done)
 		eventually(t, "undrain member-2 --context hub --dry-run", done, "Warning: member-2 is Stale")
 		eventually(t, drain+" --timeout 2s", timedOut, "member-2: it is stale", "the change stays")
+		plugin(t, "drain member-2 --context hub --wait=false").must(t, done)
+		eventually(t, drain+" --timeout 5s", broken, "cannot confirm the change: member-2: it is stale")
+		plugin(t, "undrain member-2 --context hub --wait=false").must(t, done)
 	})
 	step("hub-net is down", func(t *testing.T) {
 		stop(t, fleet.HubNet)
@@ -301,6 +306,10 @@ func (c caller) reaches(want ...string) error {
 	return nil
 }
 
+// cutCall matches the failure of a call whose connection to a pod had been made. The last form is
+// the fake's for a cut that comes after the pod has accepted, and before the client has been told.
+var cutCall = regexp.MustCompile(`EOF|connection reset|server closed idle connection|left the pool while the connection was being made`)
+
 // lostDuring returns the calls that fail while something is done. Each caller makes one at a time.
 func lostDuring(t *testing.T, callers []caller, do func()) (lost []error) {
 	ctx, stop := context.WithCancel(t.Context())
@@ -369,7 +378,8 @@ func TestDrainWaitsForAzureAndTheLoadBalancerLosesNoCall(t *testing.T) {
 		fleettest.Must(t, globalEast.reaches("member-3"))
 	})
 	// The fake cuts a call that is under way when its region leaves the Global pool.
-	if len(lost) > 1 || len(lost) == 1 && !strings.HasPrefix(lost[0].Error(), fmt.Sprint(globalEast)) {
+	isExcused := len(lost) == 1 && strings.HasPrefix(lost[0].Error(), fmt.Sprint(globalEast)) && cutCall.MatchString(lost[0].Error())
+	if len(lost) > 0 && !isExcused {
 		t.Errorf("across VNets, these calls were lost: %v", lost)
 	}
 

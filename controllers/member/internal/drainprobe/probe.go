@@ -85,11 +85,15 @@ func whyNotMoved(i imports.Import, check draincheck.Check, writeFailure string) 
 	}
 	hubFailure := i.Recovery.HubFailure(i.Key, func(record hubrecovery.Record) bool { return record == hubrecovery.Answer })
 	isOutdated := exporter >= 0 && i.Service.Clusters[exporter].Draining != check.Draining
+	isUnpublished := i.Recovery.Members[check.Member] != hubrecovery.Synced ||
+		i.Recovery.Unpublished[check.Member].Has(i.Key, hubrecovery.Export)
 	switch {
 	case hubFailure != "":
 		return "the hub cannot write its answer: " + hubFailure
 	case !i.Decided:
 		return "it keeps what it had until the hub has heard from all of its exporters"
+	case isOutdated && isUnpublished:
+		return "it keeps what it had until " + check.Member + " has published its export to this hub"
 	case isOutdated:
 		return "the hub's answer does not show the change; check that the hub's CRDs are as new as hub-net"
 	}

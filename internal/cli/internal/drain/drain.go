@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -154,6 +155,7 @@ func (c *Command) endCheck(ctx context.Context) {
 }
 
 func (c *Command) await(ctx context.Context, importers []string, result *Result) error {
+	var controller controllerWatch
 	return c.Progress.Wait(ctx, func() (string, error) {
 		check, err := c.currentCheck(ctx)
 		if err != nil {
@@ -167,9 +169,17 @@ func (c *Command) await(ctx context.Context, importers []string, result *Result)
 		if err := kube.IgnoreAbsent(c.Hub.List(ctx, &backends)); err != nil {
 			return "", err
 		}
+		state := controllerMayRun
+		if len(backends.Items) > 0 {
+			absent, err := observed.LacksTrafficManagerController(ctx, c.Hub)
+			if err != nil {
+				return "", err
+			}
+			state = controller.observe(absent, time.Now())
+		}
 		result.Progress = progressOf(members, importers, check)
-		result.addTrafficManager(backends.Items, check)
-		return result.awaited(len(importers)), nil
+		result.addTrafficManager(backends.Items, check, state)
+		return result.awaited(), nil
 	})
 }
 

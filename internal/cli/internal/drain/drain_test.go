@@ -130,9 +130,28 @@ func TestTrafficManagerIsAwaitedUntilItHasSeenTheChange(t *testing.T) {
 		test.endpoint.From.Cluster = "west"
 		backend.Status.Endpoints = []netv1beta1.TrafficManagerEndpoint{{From: netv1beta1.EndpointSource{Cluster: "east"}}, test.endpoint}
 		var p Progress
-		p.addTrafficManager([]netv1beta1.TrafficManagerBackend{backend}, draincheck.Check{Member: "west", Draining: test.draining})
+		p.addTrafficManager([]netv1beta1.TrafficManagerBackend{backend}, draincheck.Check{Member: "west", Draining: test.draining}, controllerMayRun)
 		if len(p.Waiting) != test.waiting || len(p.Kept) != test.kept {
 			t.Errorf("%+v gives %+v", test, p)
+		}
+	}
+}
+
+func TestTrafficManagerWithoutAControllerIsNamedAndThenGivenUpOn(t *testing.T) {
+	var backend netv1beta1.TrafficManagerBackend
+	backend.Status.Endpoints = []netv1beta1.TrafficManagerEndpoint{{From: netv1beta1.EndpointSource{Cluster: "west"}}}
+	var controller controllerWatch
+	now := time.Unix(1000, 0)
+	for i, step := range []struct {
+		absent               bool
+		waiting, unconfirmed int
+	}{{true, 1, 0}, {false, 1, 0}, {true, 1, 0}, {true, 0, 1}} {
+		var p Progress
+		now = now.Add(controllerGrace)
+		p.addTrafficManager([]netv1beta1.TrafficManagerBackend{backend}, check, controller.observe(step.absent, now))
+		isNamed := strings.Contains(fmt.Sprint(p), "no traffic-manager controller runs")
+		if len(p.Waiting) != step.waiting || len(p.Unconfirmed) != step.unconfirmed || isNamed != step.absent {
+			t.Errorf("step %d: the progress is %+v", i, p)
 		}
 	}
 }
@@ -145,5 +164,46 @@ func TestAMistypedMemberGetsTheNearestNameInALargeFleet(t *testing.T) {
 	members = append(members, observed.MemberStatus{Name: "west"})
 	if _, err := findMember(members, "wset"); err == nil || !strings.Contains(err.Error(), "the nearest name is west") {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestWhoIsWaitedFor(t *testing.T) {
+	replying := func(replies ...draincheck.Reply) observed.MemberStatus {
+		return importer([]metav1.Condition{draincheck.Condition(replies)}, nil)
+	}
+	behind := draincheck.Reply{Check: check, Waiting: draincheck.Summarize([]draincheck.Finding{{Object: "import shop/web"}})}
+	stale := func(name string, drained bool, mcs ...metav1.Condition) observed.MemberStatus {
+		member := importer([]metav1.Condition{draincheck.Condition(nil)}, mcs)
+		member.Name, member.State, member.Drained = name, observed.Stale, drained
+		return member
+	}
+	owns := conditions.True(clusterv1beta1.AgentOwnsLoadBalancers, "", "")
+	silent, heldBack := replying(), replying()
+	silent.ReadAt, heldBack.State = time.Now().Add(time.Hour), observed.HeldBack
+
+	for name, test := range map[string]struct {
+		member               observed.MemberStatus
+		knownImporter        bool
+		waiting, unconfirmed int
+	}{
+		"an importer that the hub does not know":  {member: replying(behind), waiting: 1},
+		"a live member that has yet to reply":     {member: replying(), waiting: 1},
+		"a silent bystander":                      {member: silent},
+		"a bystander that is held back":           {member: heldBack},
+		"an old bystander":                        {member: importer(nil, nil)},
+		"a stale bystander":                       {member: stale("north", true, owns)},
+		"the member itself is stale":              {member: stale("west", false), knownImporter: true, unconfirmed: 1},
+		"an importer is off for maintenance":      {member: stale("north", true), knownImporter: true, unconfirmed: 1},
+		"the stale member has load balancers":     {member: stale("west", true, owns), knownImporter: true, waiting: 1},
+		"the drained importer has load balancers": {member: stale("north", true, owns), knownImporter: true, waiting: 1},
+	} {
+		var importers []string
+		if test.knownImporter {
+			importers = []string{test.member.Name}
+		}
+		p := progressOf([]observed.MemberStatus{test.member}, importers, check)
+		if len(p.Waiting) != test.waiting || len(p.Unconfirmed) != test.unconfirmed || len(p.Moved) > 0 {
+			t.Errorf("%s: the progress is %+v", name, p)
+		}
 	}
 }

@@ -128,7 +128,7 @@ func whyNoHeir(hub *observed.Hub, service observed.HubService, member string) st
 		case status != nil && status.State == observed.Stale:
 			reasons = append(reasons, e.Cluster+" is stale")
 		default:
-			reasons = append(reasons, e.Cluster+" is drained too, and gets calls again")
+			reasons = append(reasons, e.Cluster+" is drained too, and may get calls again")
 		}
 	}
 	return cmp.Or(text.Few(reasons, 5), "no other cluster exports it")

@@ -15,11 +15,11 @@ import (
 
 // Progress is how far the fleet has followed.
 type Progress struct {
-	// Moved are the importers whose slices and load balancers all follow.
+	// Moved are the members whose slices and load balancers all follow.
 	Moved []string `json:"moved,omitempty"`
 	// Waiting is what has not moved.
 	Waiting []Finding `json:"waiting,omitempty"`
-	// Unconfirmed are the agents that are too old to say whether they have.
+	// Unconfirmed are what cannot say whether it has, and is not waited for.
 	Unconfirmed []Finding `json:"unconfirmed,omitempty"`
 	// Kept is what goes on calling the drained member, because nothing else could answer.
 	Kept []Finding `json:"kept,omitempty"`
@@ -35,7 +35,8 @@ func (f Finding) String() string { return f.Where + ": " + f.Message }
 
 const whereHub = "the hub"
 
-// progressOf reads the importers' replies to a check.
+// progressOf reads the members' replies to a check. The hub may lack the drained member's exports while others still call
+// its pods, so every member that can reply has to. The known importers count even if they cannot.
 func progressOf(members []observed.MemberStatus, importers []string, check draincheck.Check) (p Progress) {
 	isPosted := func(m observed.MemberStatus) bool { return slices.Contains(draincheck.ChecksOf(m.Membership), check) }
 	if !slices.ContainsFunc(members, isPosted) {
@@ -43,16 +44,24 @@ func progressOf(members []observed.MemberStatus, importers []string, check drain
 		return Progress{Waiting: []Finding{{whereHub, cause}}}
 	}
 	for _, member := range members {
-		hasNoImports := member.State == observed.Left
-		if !slices.Contains(importers, member.Name) || hasNoImports {
+		if hasNoImports := member.State == observed.Left; hasNoImports {
 			continue
 		}
-		if p.addReply(member, clusterv1beta1.ServiceExportImportAgent, observed.MemberNet, check) &&
-			(!ownsLoadBalancers(&member) || p.addReply(member, clusterv1beta1.MultiClusterServiceAgent, observed.MCS, check)) {
+		confirms := func(agent clusterv1beta1.AgentType, program string) bool {
+			matters := slices.Contains(importers, member.Name) || willReply(member, agent)
+			return matters && p.addReply(member, agent, program, check)
+		}
+		if confirms(clusterv1beta1.ServiceExportImportAgent, observed.MemberNet) &&
+			(!ownsLoadBalancers(&member) || confirms(clusterv1beta1.MultiClusterServiceAgent, observed.MCS)) {
 			p.Moved = append(p.Moved, member.Name)
 		}
 	}
 	return p
+}
+
+func willReply(member observed.MemberStatus, agent clusterv1beta1.AgentType) bool {
+	takesPart := member.State == observed.Joined || member.State == observed.Joining
+	return takesPart && !member.IsSilent(agent) && draincheck.CanReply(member.Membership, agent)
 }
 
 func ownsLoadBalancers(member *observed.MemberStatus) bool {
@@ -63,10 +72,16 @@ func ownsLoadBalancers(member *observed.MemberStatus) bool {
 func (p *Progress) addReply(member observed.MemberStatus, agent clusterv1beta1.AgentType, program string, check draincheck.Check) bool {
 	wait := func(message string) { p.Waiting = append(p.Waiting, Finding{member.Name, message}) }
 	reply, replied := draincheck.ReplyOf(member.Membership, agent, check)
+	isInMaintenance := member.Drained || member.Name == check.Member
 	switch {
 	case replied && reply.Confirms():
 		p.Kept = append(p.Kept, findingsIn(member.Name, reply.Kept)...)
 		return true
+	case member.State == observed.Stale && ownsLoadBalancers(&member):
+		wait("it is stale, so its load balancers and its callers keep the endpoints that they last had")
+	case member.State == observed.Stale && isInMaintenance:
+		const cause = "it is stale, and taken to be off for maintenance; any pods that still run there keep the endpoints that they last had"
+		p.Unconfirmed = append(p.Unconfirmed, Finding{member.Name, cause})
 	case member.State == observed.Stale:
 		wait("it is stale, so its callers keep the endpoints that they last had")
 	case member.IsSilent(agent):
@@ -99,7 +114,7 @@ func findingsIn(member string, reported draincheck.Findings) (findings []Finding
 }
 
 // awaited sums up in one line what is waited for, or returns "".
-func (p Progress) awaited(importers int) string {
+func (p Progress) awaited() string {
 	if len(p.Waiting) == 0 {
 		return ""
 	}
@@ -107,5 +122,5 @@ func (p Progress) awaited(importers int) string {
 	for _, finding := range p.Waiting {
 		places = append(places, finding.Where)
 	}
-	return fmt.Sprintf("%s (%d/%d importers have moved); %s", text.Few(slices.Compact(places), 5), len(p.Moved), importers, p.Waiting[0])
+	return fmt.Sprintf("%s (confirmed by %d so far); %s", text.Few(slices.Compact(places), 5), len(p.Moved), p.Waiting[0])
 }

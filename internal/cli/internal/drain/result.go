@@ -32,7 +32,7 @@ func (r Result) String() string {
 		findings []Finding
 	}{
 		{"These have not moved:", r.Waiting},
-		{"These are likely to have moved, but cannot say so:", r.Unconfirmed},
+		{"These cannot confirm the change:", r.Unconfirmed},
 		{fmt.Sprintf("These still call %s, because nothing else can answer them:", r.Member), r.Kept},
 	} {
 		if len(list.findings) > 0 {

@@ -29,7 +29,6 @@ func ReadTrafficManager(ctx context.Context, hub *kube.Cluster, namespace string
 	var (
 		backends netv1beta1.TrafficManagerBackendList
 		profiles netv1beta1.TrafficManagerProfileList
-		leases   coordinationv1.LeaseList
 	)
 	if err := hub.List(ctx, &backends, client.InNamespace(namespace)); err != nil || len(backends.Items) == 0 {
 		return TrafficManager{Err: kube.IgnoreAbsent(err)}
@@ -37,7 +36,18 @@ func ReadTrafficManager(ctx context.Context, hub *kube.Cluster, namespace string
 	if err := hub.List(ctx, &profiles, client.InNamespace(namespace)); err != nil {
 		return TrafficManager{Err: err}
 	}
-	named := client.MatchingFields{metav1.ObjectNameField: manifests.ServiceAccountName(TrafficManagerProgram)}
-	err := ignoreForbidden(hub.List(ctx, &leases, named))
-	return TrafficManager{Controller: liveliest(leases.Items, hub.Now()), Profiles: profiles.Items, Backends: backends.Items, Err: err}
+	lease, err := readTrafficManagerLease(ctx, hub)
+	return TrafficManager{Controller: lease, Profiles: profiles.Items, Backends: backends.Items, Err: ignoreForbidden(err)}
+}
+
+// LacksTrafficManagerController reports whether no controller holds a lease. It is false for a user who may not list leases.
+func LacksTrafficManagerController(ctx context.Context, hub *kube.Cluster) (bool, error) {
+	lease, err := readTrafficManagerLease(ctx, hub)
+	return err == nil && !lease.Held, ignoreForbidden(err)
+}
+
+func readTrafficManagerLease(ctx context.Context, hub *kube.Cluster) (Lease, error) {
+	var leases coordinationv1.LeaseList
+	err := hub.List(ctx, &leases, client.MatchingFields{metav1.ObjectNameField: manifests.ServiceAccountName(TrafficManagerProgram)})
+	return liveliest(leases.Items, hub.Now()), err
 }
