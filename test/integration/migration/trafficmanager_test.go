@@ -54,7 +54,9 @@ func (j *journey) adoptTrafficManager(t *testing.T) {
 			backend, got := &netv1beta1.TrafficManagerBackend{}, map[string]int64{}
 			fleettest.Must(t, j.hub.Get(t.Context(), client.ObjectKey{Namespace: "shop", Name: "web"}, backend))
 			for _, endpoint := range backend.Status.Endpoints {
-				got[endpoint.From.Cluster] = endpoint.Weight
+				if !endpoint.Disabled {
+					got[endpoint.From.Cluster] = endpoint.Weight
+				}
 			}
 			if !maps.Equal(got, want) || !meta.IsStatusConditionTrue(backend.Status.Conditions, netv1beta1.ConditionAccepted) {
 				return fmt.Errorf("the backend has the status %+v, want it accepted with %v", backend.Status, want)
@@ -80,6 +82,8 @@ func (j *journey) adoptTrafficManager(t *testing.T) {
 	}
 	setWeight(`"3"`)
 	awaitWeights(map[string]int64{"west": 25, "east": 75})
+	setWeight(`"0"`)
+	awaitWeights(map[string]int64{"west": 100})
 	setWeight("null")
 	awaitWeights(map[string]int64{"west": 50, "east": 50})
 }
