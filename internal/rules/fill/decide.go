@@ -71,9 +71,11 @@ func Decide(in Input) Status {
 	if !name.readable {
 		asked.Import, imported = in.Last.Import, in.Former
 	}
-	listIsGood := clusters.readable && status.checkClusters(in, imported, asked.Clusters)
+	isSameImport := asked.Import == in.Last.Import
 	formerMayServe := in.Last.Import != "" && (in.Former.isExported() || !in.Former.Decided)
-	switch isSameImport := asked.Import == in.Last.Import; {
+	hasLastGood := isSameImport && in.Last.Import != "" || formerMayServe
+	listIsGood := clusters.readable && status.checkClusters(in, imported, asked.Clusters, hasLastGood)
+	switch {
 	case isSameImport && !listIsGood:
 		status.Import, status.Clusters = in.Last.Import, in.Last.Clusters
 		status.checkServes(imported)
@@ -97,17 +99,22 @@ func Decide(in Input) Status {
 }
 
 // checkClusters returns false if the list may have a typo.
-func (s *Status) checkClusters(in Input, imported Import, named []string) bool {
+func (s *Status) checkClusters(in Input, imported Import, named []string, hasLastGood bool) bool {
 	unknown := slices.DeleteFunc(slices.Clone(named), func(cluster string) bool {
 		state, isListed := in.Members[cluster]
 		return imported.exportedBy(cluster) || isListed && state != hubrecovery.Left
 	})
-	if len(unknown) > 0 && in.Members != nil {
-		s.report(netv1alpha1.ReasonUnknownCluster, "annotation %s names %s, and the fleet has no such member; correct it",
-			netv1alpha1.AnnotationImportClusters, text.Few(unknown, 5))
-	}
 	// A member that has left since it was named must not hold up other changes to the list.
-	return !slices.ContainsFunc(unknown, func(cluster string) bool { return !slices.Contains(in.Last.Clusters, cluster) })
+	mayBeTypo := slices.ContainsFunc(unknown, func(cluster string) bool { return !slices.Contains(in.Last.Clusters, cluster) })
+	meanwhile := ""
+	if mayBeTypo && hasLastGood {
+		meanwhile = ". Until then the Service keeps the clusters that it had"
+	}
+	if len(unknown) > 0 && in.Members != nil {
+		s.report(netv1alpha1.ReasonUnknownCluster, "annotation %s names %s, and the fleet has no such member; correct it%s",
+			netv1alpha1.AnnotationImportClusters, text.Few(unknown, 5), meanwhile)
+	}
+	return !mayBeTypo
 }
 
 // checkTakeover returns false while a change to another import would take the Service's endpoints away.
