@@ -11,11 +11,13 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	clusterv1beta1 "github.com/fleetnet/fleetnet/apis/cluster/v1beta1"
 	netv1alpha1 "github.com/fleetnet/fleetnet/apis/networking/v1alpha1"
 	netv1beta1 "github.com/fleetnet/fleetnet/apis/networking/v1beta1"
+	"github.com/fleetnet/fleetnet/internal/cli"
 	fakeazure "github.com/fleetnet/fleetnet/test/fake-azure"
 	"github.com/fleetnet/fleetnet/test/localfleet"
 	"github.com/fleetnet/fleetnet/test/localfleet/fleettest"
@@ -44,6 +46,7 @@ func TestWhatConcernsTheWholeFleet(t *testing.T) {
 		{"a restart writes nothing", (*site).restarts},
 		{"the alerts' metrics are served", (*site).metrics},
 		{"a drained member gives way while another can serve", (*site).drain},
+		{"drain says so if no controller runs", (*site).drainWithoutController},
 		{"a stale member gives way", (*site).goStale},
 		{"an administrator limits a member's resource groups", (*site).limitGroups},
 		{"a 403 names the action, and blocks only the deletion of what made something", (*site).loseRights},
@@ -120,6 +123,22 @@ func (s *site) drain() {
 	annotateMember(s.T, west, netv1alpha1.AnnotationDrain, "")
 	annotateMember(s.T, east, netv1alpha1.AnnotationDrain, "")
 	s.awaitEndpoint(east, false, "")
+	s.awaitSettled(weights{west: 167, east: 334})
+}
+
+func (s *site) drainWithoutController() {
+	fleet.TrafficManager.Stop()
+	fleettest.Eventually(s, func() error {
+		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+		line := []string{"kubectl-fleetnet", "drain", east, "--context=hub", "--timeout=1s", "--kubeconfig", fleet.Kubeconfig}
+		cli.Run(s.Context(), line, streams)
+		if !strings.Contains(out.String(), s.namespace+"/web: no traffic-manager controller runs") {
+			return fmt.Errorf("drain printed:\n%s%s", errOut, out)
+		}
+		return nil
+	})
+	annotateMember(s.T, east, netv1alpha1.AnnotationDrain, "")
+	restart(s.T, fleet.TrafficManager)
 	s.awaitSettled(weights{west: 167, east: 334})
 }
 
