@@ -73,7 +73,7 @@ func TestThePoolsAreReportedApartFromAnOptionThatCannotBeMet(t *testing.T) {
 		e.await(func() error {
 			_, err := e.driver.Ensure(service)
 			if got := e.driver.Pools(service.Name); err == nil || !want(got) {
-				return fmt.Errorf("the error is %v, and the pools are %+v", err, got)
+				return errors.Join(err, fmt.Errorf("the pools are %+v", got))
 			}
 			return nil
 		})

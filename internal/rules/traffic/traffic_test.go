@@ -17,7 +17,8 @@ func drained(priority int32) cluster {
 }
 
 func TestRoles(t *testing.T) {
-	// The importer is "a". Ready has a letter for each ready pod. Each role is shown by its first three letters, and a withdrawn cluster by "-".
+	// The importer is "a". Ready has a letter for each ready pod.
+	// Each role is shown by its first three letters, and a withdrawn cluster by "-".
 	for name, test := range map[string]struct {
 		affinity    netv1alpha1.Affinity
 		headless    bool
@@ -62,7 +63,8 @@ func TestRoles(t *testing.T) {
 		"affinity widens before priority does": {
 			minReady: 2, affinity: "Local", clusters: [3]cluster{2: {Priority: 1}}, ready: "abc", want: "Act Act Sta"},
 		"and holds within the next priority": {
-			minReady: 2, affinity: "Local", clusters: [3]cluster{1: {Priority: 1, SameRegion: true}, 2: {Priority: 1}}, ready: "abc", want: "Act Act Dis"},
+			minReady: 2, affinity: "Local", clusters: [3]cluster{1: {Priority: 1, SameRegion: true}, 2: {Priority: 1}},
+			ready: "abc", want: "Act Act Dis"},
 		"too few pods bring in no stale, drained or draining cluster": {
 			minReady: 9, clusters: [3]cluster{{}, {Stale: true}, {Draining: true}}, ready: "abc", want: "Act - Dra"},
 		"a draining member gives way to any standby": {

@@ -130,7 +130,8 @@ func TestTrafficManagerIsAwaitedUntilItHasSeenTheChange(t *testing.T) {
 		test.endpoint.From.Cluster = "west"
 		backend.Status.Endpoints = []netv1beta1.TrafficManagerEndpoint{{From: netv1beta1.EndpointSource{Cluster: "east"}}, test.endpoint}
 		var p Progress
-		p.addTrafficManager([]netv1beta1.TrafficManagerBackend{backend}, draincheck.Check{Member: "west", Draining: test.draining}, controllerMayRun)
+		asked := draincheck.Check{Member: "west", Draining: test.draining}
+		p.addTrafficManager([]netv1beta1.TrafficManagerBackend{backend}, asked, controllerMayRun)
 		if len(p.Waiting) != test.waiting || len(p.Kept) != test.kept {
 			t.Errorf("%+v gives %+v", test, p)
 		}
