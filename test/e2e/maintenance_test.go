@@ -17,8 +17,8 @@ import (
 	"github.com/fleetnet/fleetnet/test/localfleet/fleettest"
 )
 
-// cutCall matches the failure of a call whose connection had been made.
-var cutCall = regexp.MustCompile(`^failed: .*(EOF|connection reset|server closed idle connection)`)
+// cutCall matches the failure of a call that a pod had already accepted.
+var cutCall = regexp.MustCompile(`^failed: .*(EOF|connection reset|server closed idle connection|left the pool while the connection)`)
 
 // It does not run in parallel, since a drain moves every test's calls.
 func TestDrainingAndUndrainingAMemberLosesNoCall(t *testing.T) {
