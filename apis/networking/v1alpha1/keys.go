@@ -52,7 +52,7 @@ const (
 	// wherever another cluster has a ready pod.
 	AnnotationDrain = prefix + "drain"
 	// AnnotationPublicIPGroups lists, with commas, the Azure resource groups whose public IPs
-	// the member may name for Traffic Manager. Without it any group is accepted.
+	// the member may name for Traffic Manager. It overrides the flag --public-ip-resource-groups.
 	AnnotationPublicIPGroups = prefix + "public-ip-resource-groups"
 )
 

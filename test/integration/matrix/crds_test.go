@@ -206,7 +206,7 @@ func TestTheFleetAPIWorksWithoutTheStandardsCRDsAndTheStandardOnceTheyAreCurrent
 	fleettest.Ensure(s, s.exporter, kept.fleetExport())
 	kept.eventually(holds(kept, s.exporter, func(e *netv1alpha1.ServiceExport) error {
 		return probe.Condition(e.Status.Conditions, "Degraded", isTrue, clusterv1beta1.ReasonCRDMissing,
-			"keeps its last priority, weight, affinity and consumers", "apply your standard ServiceExports again")
+			"keeps its last priority, weight, affinity, min-ready and consumers", "apply your standard ServiceExports again")
 	}))
 	fleettest.Delete(s, s.exporter, kept.fleetExport())
 
