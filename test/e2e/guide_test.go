@@ -45,7 +45,7 @@ func openGuide(t *testing.T, page string) *guide {
 		g.blocks = append(g.blocks, block[1])
 	}
 	t.Cleanup(func() {
-		if len(g.blocks) > 0 && !t.Failed() {
+		if len(g.blocks) > 0 && !t.Failed() && !t.Skipped() {
 			t.Errorf("the test did not run these commands of %s: %s", page, g.blocks)
 		}
 	})
